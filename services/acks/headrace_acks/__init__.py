@@ -1,0 +1,1 @@
+"""Shows best-effort signs of life in chats: typing, reactions and drafts."""

@@ -1,0 +1,1 @@
+"""Runs sessions: the pure core, its runner, the journal, models and tools."""

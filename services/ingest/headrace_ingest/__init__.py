@@ -1,0 +1,1 @@
+"""Turns webhooks and API calls into inbox events, and forwards reads to their owners."""

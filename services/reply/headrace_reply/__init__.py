@@ -1,0 +1,1 @@
+"""Delivers replies to chat platforms."""

@@ -1,0 +1,75 @@
+"""What the outside world says to a session, through the inbox."""
+
+from headrace.events.envelope import Payload, Value
+
+OWNER_SCOPE = "owner"
+COMMANDS = ("new", "stop", "status", "model", "usage", "compact", "help")
+
+
+class Input(Payload):
+    """Only these, and custom events, are taken from the inbox."""
+
+
+class Attachment(Value):
+    """A file that came with a message. The agent fetches it from the channel as a step."""
+
+    source: str
+    """The channel's own handle for the file. Never a secret."""
+    name: str
+    media_type: str
+    is_voice: bool = False
+
+
+class Utterance(Input):
+    sender: str = ""
+    """Who spoke, such as `telegram:42`. Empty for the owner's API calls."""
+    scope: str = ""
+    """The user or group whose workspace and memory the session uses. Empty leaves it unchanged."""
+    message_id: str = ""
+    """The platform's id for the message, to reply or react to."""
+
+
+class MessageReceived(Utterance):
+    """Someone wrote to the agent. Starts a turn, or steers the one that is running."""
+
+    TYPE = "message.received"
+    text: str
+    speaker: str = ""
+    """A name to tell the model, where several people share the session."""
+    quote: str = ""
+    """Earlier text that the message refers to."""
+    is_edit: bool = False
+    attachments: tuple[Attachment, ...] = ()
+    hold_ms: int = 0
+    """Wait this long for more messages before answering, as between the photos of an album."""
+
+
+class CommandReceived(Utterance):
+    """A chat command, such as `/stop`. It is answered without the model."""
+
+    TYPE = "command.received"
+    name: str
+    argument: str = ""
+
+
+class AgentTriggered(Input):
+    """A program woke the agent. Starts a turn."""
+
+    TYPE = "agent.triggered"
+    text: str = ""
+    scope: str = ""
+
+
+class SessionErased(Input):
+    """The session's history was erased. Stored as offset 0 of the path's next incarnation."""
+
+    TYPE = "session.erased"
+
+
+def parse_command(text: str) -> tuple[str, str] | None:
+    """The name and argument, if `text` is one of the chat commands."""
+    if not text.lstrip().startswith("/"):
+        return None
+    word, *rest = text.split(maxsplit=1)
+    name = word[1:].lower()
+    return (name, "".join(rest).strip()) if name in COMMANDS else None

@@ -1,0 +1,1 @@
+"""Kafka plumbing on plain aiokafka."""
