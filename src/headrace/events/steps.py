@@ -4,7 +4,9 @@ from typing import Literal
 
 from headrace.events.envelope import Payload, Value
 
-FailureKind = Literal["rate_limited", "unavailable", "overflow", "unusable", "bad_reasoning", "denied", "rejected"]
+FailureKind = Literal[
+    "rate_limited", "unavailable", "overflow", "unusable", "bad_reasoning", "denied", "rejected"
+]
 
 
 class ToolCall(Value):

@@ -1,0 +1,65 @@
+"""What the services of one process share.
+
+A service is `serve(runtime)`: an async context manager that starts it, and stops it on the way out.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import asynccontextmanager
+from typing import Any
+
+from headrace.config import Config
+from headrace.kafka.control import Control
+from headrace.kafka.log import Log, open_log
+from headrace.settings import Cluster, Settings
+
+Check = Callable[[], str | None]
+"""Says what is wrong, or None."""
+
+
+class Runtime:
+    def __init__(self, settings: Settings, config: Config, log: Log) -> None:
+        self.settings, self.config, self.log = settings, config, log
+        self.control = Control(log)
+        self.checks: dict[str, Check] = {}
+        """The process is ready while all of these pass."""
+        self.banner: dict[str, str] = {}
+        """Facts to print at start."""
+        self.stopping = asyncio.Event()
+        self.failure: BaseException | None = None
+
+    def problems(self) -> dict[str, str]:
+        return {name: problem for name, check in self.checks.items() if (problem := check())}
+
+    def fail(self, error: BaseException) -> None:
+        """Stop the process. All that matters is in Kafka, so stopping is safer than limping on."""
+        self.failure = self.failure or error
+        self.stopping.set()
+
+    def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        """Start a task that the process can't do without. The caller keeps and cancels it."""
+        task = asyncio.create_task(work)
+        task.add_done_callback(self._fail_with)
+        return task
+
+    @asynccontextmanager
+    async def running(self, work: Coroutine[Any, Any, None]) -> AsyncIterator[None]:
+        task = self.spawn(work)
+        try:
+            yield
+        finally:
+            task.cancel()
+            await asyncio.wait([task])
+
+    def _fail_with(self, task: asyncio.Task[None]) -> None:
+        if not task.cancelled() and (error := task.exception()):
+            self.fail(error)
+
+
+@asynccontextmanager
+async def open_runtime(settings: Settings, config: Config, cluster: Cluster) -> AsyncIterator[Runtime]:
+    async with open_log(cluster) as log:
+        runtime = Runtime(settings, config, log)
+        await runtime.control.catch_up()
+        async with runtime.running(runtime.control.follow()):
+            yield runtime
