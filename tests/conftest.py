@@ -1,0 +1,24 @@
+import os
+import secrets
+from collections.abc import Iterator
+
+import pytest
+
+from tests.support.kafka import QUICK_LOG_CLEANING, KafkaBroker, Redpanda, redpanda
+
+
+@pytest.fixture(scope="session")
+def kafka(tmp_path_factory: pytest.TempPathFactory) -> Iterator[KafkaBroker | Redpanda]:
+    """One broker for the whole run. A test that stops or kills a broker starts its own `KafkaBroker`."""
+    if os.environ.get("HEADRACE_TEST_REDPANDA") == "1":
+        with redpanda() as container:
+            yield container
+    else:
+        with KafkaBroker(tmp_path_factory.mktemp("kafka"), QUICK_LOG_CLEANING) as broker:
+            yield broker
+
+
+@pytest.fixture
+def cluster_env(kafka: KafkaBroker | Redpanda) -> dict[str, str]:
+    """Variables that reach the shared broker, under topic names that no other test uses."""
+    return kafka.env | {"HEADRACE_TOPIC_PREFIX": f"test-{secrets.token_hex(4)}", "HEADRACE_PARTITIONS": "2"}
