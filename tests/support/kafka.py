@@ -5,12 +5,16 @@ import os
 import signal
 import subprocess
 import sys
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
 from typing import Self
 
+from aiokafka.admin import AIOKafkaAdminClient
+
 from headrace.errors import HeadraceError
+from headrace.kafka.connection import client_options
+from headrace.settings import Cluster
 
 REDPANDA_IMAGE = "redpandadata/redpanda:v26.2.1"
 REDPANDA_START_LIMIT_SECONDS = 60
@@ -97,3 +101,13 @@ def redpanda() -> Iterator[Redpanda]:
         yield Redpanda(container.get_bootstrap_server(), container.get_schema_registry_address())
     finally:
         container.stop()
+
+
+@asynccontextmanager
+async def admin_client(cluster: Cluster) -> AsyncIterator[AIOKafkaAdminClient]:
+    admin = AIOKafkaAdminClient(**client_options(cluster))
+    try:
+        await admin.start()
+        yield admin
+    finally:
+        await admin.close()

@@ -5,6 +5,7 @@ once. The JVM holds the lock on its output file, so a new owner can wait for a d
 """
 
 import asyncio
+import logging
 import re
 import secrets
 import shutil
@@ -53,6 +54,9 @@ async def embedded_broker(
 ) -> AsyncIterator[EmbeddedBroker]:
     """Run this home's broker, which is ready for use on entry. `properties` override the server's."""
     async with AsyncExitStack() as stack:
+        client_log = logging.getLogger("aiokafka.conn")
+        client_log.addFilter(_is_not_the_cleartext_warning)
+        stack.callback(client_log.removeFilter, _is_not_the_cleartext_warning)
         try:
             broker = await _start(settings, properties, stack)
         except OSError as error:
@@ -155,3 +159,8 @@ def _failure(what: str, folder: Path) -> HeadraceError:
         if causes := re.findall(r"\w+(?:Exception|Error): .+", text):
             return HeadraceError(f"The embedded broker {what} ({causes[-1]}); see {file}")
     return HeadraceError(f"The embedded broker {what}; see {LOG_FILE} and {OUTPUT_FILE} in {folder}")
+
+
+def _is_not_the_cleartext_warning(record: logging.LogRecord) -> bool:
+    """aiokafka gives it for every PLAIN connection, though these never leave the machine."""
+    return record.msg != "Sending username and password in the clear"
