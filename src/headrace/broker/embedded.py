@@ -91,7 +91,7 @@ async def _start(settings: Settings, overrides: Mapping[str, str], stack: AsyncE
     folder = settings.folder("broker")
     in_use = f"Headrace is already running in {settings.home}; stop it, or set another HEADRACE_HOME"
     await stack.enter_async_context(locked(folder / "owner.lock", DYING_OWNER_WAIT_SECONDS, in_use))
-    class_path = await cached(pinned_jars(), cache_folder() / "jars")
+    class_path = await cached(pinned_jars(), cache_folder())
     stuck = f"An earlier broker is still running in {folder}; end that java process and start again"
     output = await stack.enter_async_context(locked(folder / OUTPUT_FILE, OLD_JVM_WAIT_SECONDS, stuck))
     output.truncate(0)

@@ -37,7 +37,7 @@ def pinned_jars() -> list[Jar]:
 
 
 def cache_folder() -> Path:
-    return platformdirs.user_cache_path("headrace", ensure_exists=True).absolute()
+    return platformdirs.user_cache_path("headrace").absolute() / "jars"
 
 
 async def cached(jars: Sequence[Jar], folder: Path) -> list[Path]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from aiokafka.conn import create_conn, get_ip_port_afi
-from aiokafka.errors import KafkaError, TopicAlreadyExistsError, for_code
+from aiokafka.errors import KafkaConnectionError, KafkaError, TopicAlreadyExistsError, for_code
 from aiokafka.partitioner import murmur2
 
 from headrace.errors import HeadraceError, Unavailable
@@ -96,6 +96,9 @@ async def _admin(cluster: Cluster) -> AsyncIterator[AIOKafkaAdminClient]:
     try:
         await admin.start()
         yield admin
+    except KafkaConnectionError:
+        # A broker that wants a login lets the probe through, and hangs up on the first real request.
+        raise Unavailable("Kafka closed the connection; check HEADRACE_SASL_* and _TLS*") from None
     except KafkaError as error:
         raise Unavailable(f"Kafka could not set up the topics: {error}") from None
     finally:
