@@ -1,0 +1,19 @@
+"""Request bodies, read up to a limit."""
+
+from fastapi import HTTPException, Request
+from starlette.requests import ClientDisconnect
+
+
+async def read_body(request: Request, max_bytes: int) -> bytes:
+    too_large = f"the body is over the limit of {max_bytes:,} bytes"
+    if int(request.headers.get("content-length", 0)) > max_bytes:
+        raise HTTPException(413, too_large)
+    chunks, size = [], 0
+    try:
+        async for chunk in request.stream():
+            chunks.append(chunk)
+            if (size := size + len(chunk)) > max_bytes:
+                raise HTTPException(413, too_large)
+    except ClientDisconnect:
+        raise HTTPException(400, "the connection closed before the body ended") from None
+    return b"".join(chunks)
