@@ -1,0 +1,95 @@
+"""The only module that touches litellm."""
+
+import asyncio
+import copy
+import importlib
+import logging
+import os
+from collections.abc import Callable
+from typing import Any
+
+from headrace_agent.core.request import Request
+from headrace_agent.models.assembly import Assembly
+from headrace_agent.models.encoding import Json
+from headrace_agent.models.failures import MAX_ERROR_BYTES, ModelError, from_response
+from headrace_agent.models.rendering import render_conversation, render_options, render_system
+from headrace_agent.models.routes import Route
+
+# litellm reads these as it is imported.
+_ENVIRONMENT = {
+    "LITELLM_OFFLINE_MODE": "true",
+    "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+    "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
+    "LITELLM_MODE": "PRODUCTION",  # Or it loads a .env from wherever it finds one.
+    "AIOHTTP_CONNECTOR_LIMIT": "0",
+    "AIOHTTP_CONNECTOR_LIMIT_PER_HOST": "0",
+}
+
+
+class LiteLLM:
+    def __init__(self, timeout_s: float) -> None:
+        self._timeout_s = timeout_s
+        self._litellm: Any = None
+        self._importing = asyncio.Lock()
+
+    async def prepare(self) -> None:
+        async with self._importing:
+            self._litellm = self._litellm or await asyncio.to_thread(_import_litellm)
+
+    async def close(self) -> None:
+        if self._litellm:
+            await self._litellm.close_litellm_async_clients()
+
+    async def stream(
+        self, route: Route, request: Request, assembly: Assembly, heard: Callable[[], None]
+    ) -> None:
+        # Copied, because litellm edits tool schemas in place.
+        options = copy.deepcopy(render_options(route, request.prompt, request.may_call_tools))
+        options["messages"] = render_system(route, request) + render_conversation(route, request)
+        try:
+            chunks = await self._litellm.acompletion(**options | self._call_options(route))
+            try:
+                async for chunk in chunks:
+                    assembly.add(chunk.model_dump(exclude_none=True, warnings=False))
+                    heard()
+            finally:
+                await chunks.aclose()
+        except ModelError:
+            raise
+        except Exception as error:
+            raise _translate(error) from None
+
+    async def transcribe(self, route: Route, audio: bytes, name: str, media_type: str) -> str:
+        try:
+            result = await self._litellm.atranscription(
+                file=(name, audio, media_type), **self._call_options(route)
+            )
+        except Exception as error:
+            raise _translate(error) from None
+        return str(result.text or "")
+
+    def _call_options(self, route: Route) -> Json:
+        options = {"model": route.name, "timeout": self._timeout_s, "max_retries": 0, "num_retries": 0}
+        if route.has_custom_url and not route.key:
+            options["api_key"] = "unused"  # litellm insists on one, even for a local server.
+        return options
+
+
+def _import_litellm() -> Any:
+    for name, value in _ENVIRONMENT.items():
+        os.environ.setdefault(name, value)
+    litellm: Any = importlib.import_module("litellm")
+    litellm.suppress_debug_info = True
+    litellm.drop_params = True
+    # Lets it switch thinking off for a step whose signed blocks are gone, as after a change of model.
+    litellm.modify_params = True
+    # Its handler doesn't redact, and each failure is reported as a ModelError anyway.
+    logging.getLogger("LiteLLM").setLevel(logging.CRITICAL)
+    return litellm
+
+
+def _translate(error: BaseException) -> ModelError:
+    error = getattr(error, "original_exception", None) or error
+    headers = getattr(error, "litellm_response_headers", None)
+    headers = headers or getattr(getattr(error, "response", None), "headers", None)
+    return from_response(getattr(error, "status_code", None), str(error)[:MAX_ERROR_BYTES], headers)
