@@ -152,7 +152,7 @@ def _names(workspace: Path, path: str) -> list[str]:
     names = [name for name in path.split("/") if name not in ("", ".")]
     if not path.startswith("/"):
         return names
-    for root in (workspace, WORKSPACE_MOUNT):
+    for root in (workspace, Path(WORKSPACE_MOUNT)):
         start = list(root.parts[1:])
         if names[: len(start)] == start:
             return names[len(start) :]

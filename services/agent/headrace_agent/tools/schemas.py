@@ -68,6 +68,7 @@ class _Reducer:
         elif "properties" in node:
             return None
         kept = [self.reduce(c, trail) for c in choices if isinstance(c, dict) and c.get("type") != "null"]
+        kept = list({json.dumps(choice): choice for choice in kept}.values())
         return {"anyOf": kept} if len(kept) > 1 else next(iter(kept), None)
 
     def _single(self, node: Schema, trail: tuple[str, ...]) -> Schema:

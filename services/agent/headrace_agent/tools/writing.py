@@ -2,6 +2,7 @@
 
 import re
 import threading
+from array import array
 from bisect import bisect_left
 from typing import Annotated
 
@@ -11,6 +12,7 @@ from headrace.tools import ToolContext, ToolError, tool
 from headrace_agent.tools.confined import locate, save_file
 
 MAX_EDIT_BYTES = 10 * 1024 * 1024
+MAX_REPLACEMENTS = 100_000
 MAX_LINES_NAMED = 5
 EDIT_LOCKS = 64
 
@@ -66,6 +68,8 @@ def _spans(data: bytes, old: bytes, replace_all: bool) -> list[tuple[int, int]]:
     starts: list[int] = []
     start = plain.find(old)
     while start >= 0 and (replace_all or len(starts) < MAX_LINES_NAMED):
+        if len(starts) == MAX_REPLACEMENTS:
+            raise ToolError(f"old_text matches more than {MAX_REPLACEMENTS:,} times. Use sed in bash.")
         starts.append(start)
         # Matches that overlap are ambiguous too.
         start = plain.find(old, start + (len(old) if replace_all else 1))
@@ -76,7 +80,8 @@ def _spans(data: bytes, old: bytes, replace_all: bool) -> list[tuple[int, int]]:
         raise ToolError(
             f"old_text matches more than once (lines {lines}). Include more text, or set replace_all."
         )
-    dropped = [match.start() - count for count, match in enumerate(re.finditer(b"\r\n", data))]
+    # Where in `plain` a carriage return was left out.
+    dropped = array("q", (match.start() - count for count, match in enumerate(re.finditer(b"\r\n", data))))
     return [
         (start + bisect_left(dropped, start), start + len(old) + bisect_left(dropped, start + len(old)))
         for start in starts
