@@ -2,7 +2,7 @@
 
 import inspect
 from types import NoneType, UnionType
-from typing import Any, Literal, get_args, get_origin
+from typing import Any, Literal, Union, get_args, get_origin
 
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
@@ -49,7 +49,7 @@ def _avro_type(annotation: Any, defined: set[type]) -> Any:
         return "string"  # a new enum symbol would break older readers
     if origin is tuple:
         return {"type": "array", "items": _avro_type(arguments[0], defined)}
-    if origin is UnionType and arguments[1:] == (NoneType,):
+    if origin in (UnionType, Union) and arguments[1:] == (NoneType,):
         return ["null", _avro_type(arguments[0], defined)]
     if annotation in defined:
         return annotation.__name__

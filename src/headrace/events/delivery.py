@@ -3,6 +3,9 @@
 from headrace.events.envelope import Payload, Value
 from headrace.events.inputs import Input
 
+POSITION_HEADER = "position"
+"""In `replies`: the journal position of the reply, in decimal."""
+
 
 class File(Value):
     name: str
@@ -51,6 +54,13 @@ class ReplyFailed(Receipt):
 
     TYPE = "reply.failed"
     reason: str
+
+
+class LetterRedriven(Payload):
+    """In `dead-letters`: the letter at this offset of the same partition was sent to its session again."""
+
+    TYPE = "letter.redriven"
+    offset: int
 
 
 class ActivitySignalled(Payload):

@@ -43,6 +43,12 @@ class Reader:
                 if batch := [record for record in fetched.get(place, ()) if start <= record.offset < stop]:
                     yield batch
 
+    async def end(self, topic: str, partition: int) -> int:
+        """The offset that the partition's next record will get."""
+        place = TopicPartition(topic, partition)
+        async with self._slots, self.consumer(place) as consumer:
+            return int((await consumer.end_offsets([place]))[place])
+
     @asynccontextmanager
     async def consumer(self, place: TopicPartition, **options: Any) -> AsyncIterator[AIOKafkaConsumer]:
         consumer = AIOKafkaConsumer(

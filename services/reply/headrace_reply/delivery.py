@@ -1,0 +1,123 @@
+"""Delivering one reply.
+
+1. A part's receipt is stored before the chat's next part is sent, so a crash repeats at most one (G6).
+2. A wait is stored too, and outlasts a restart.
+3. Every reply ends delivered, or failed and in `dead-letters`.
+"""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from functools import partial
+
+from aiokafka import ConsumerRecord
+from prometheus_client import Counter
+
+from headrace.channels import Channel, Channels, Part, PermanentError, TransientError, Unreachable
+from headrace.channels.errors import pause_after
+from headrace.channels.registry import channel_name
+from headrace.clock import now_ms
+from headrace.events import Event
+from headrace.events.delivery import Receipt, ReplyDelayed, ReplyDelivered, ReplyFailed, ReplyRequested
+from headrace.kafka.log import Log
+from headrace.kafka.share import Share
+from headrace.retry import persist
+from headrace_reply.receipts import Progress, Receipts
+
+# With the longest backoff, about a day.
+MAX_FAILURES_PER_PART = 1500
+MAX_BACKOFF_SECONDS = 60
+# Timers can fire a little early, and a retry that is early earns another wait.
+CLOCK_GRAIN_MS = 10
+# Each of these may have put a copy in the chat.
+MAX_UNKNOWN_OUTCOMES_PER_PART = 3
+# Longer texts are formatted in a thread, so that other chats don't wait for them (G7).
+MAX_INLINE_FORMAT_CHARS = 4000
+
+logger = logging.getLogger(__name__)
+_receipts = Counter("headrace_reply_receipts", "Outcomes of sending a part of a reply", ["channel", "type"])
+
+
+@dataclass(frozen=True, slots=True)
+class Delivery:
+    record: ConsumerRecord
+    event: Event
+    reply: ReplyRequested
+    position: int
+    progress: Progress
+
+
+@dataclass(frozen=True)
+class Courier:
+    log: Log
+    channels: Channels
+    share: Share
+    receipts: Receipts
+    still_holds: Callable[[Share], Awaitable[bool]]
+
+    async def deliver(self, delivery: Delivery) -> bool:
+        """False if the partition was revoked first."""
+        channel, progress = self.channels.serving(delivery.event.path), delivery.progress
+        parts: list[Part] = []
+        try:
+            if channel is None:
+                raise Unreachable(
+                    f"the reply service has no settings for {channel_name(delivery.event.path)}"
+                )
+            if len(delivery.reply.text) > MAX_INLINE_FORMAT_CHARS:
+                parts = await asyncio.to_thread(channel.parts, delivery.reply)
+            else:
+                parts = channel.parts(delivery.reply)
+            while progress.part < len(parts) and not progress.is_settled:
+                if progress.retry_at:
+                    await self.share.sleep((progress.retry_at - now_ms()) / 1000)
+                if not await self.still_holds(self.share):
+                    return False
+                await self._store(delivery, await _attempt(channel, delivery, parts))
+        except PermanentError as error:
+            await self._fail(delivery, channel, error, len(parts))
+        except Exception as error:  # a fault in one channel's code must not stop the other chats
+            logger.exception("delivering to %s failed", delivery.event.path)
+            fault = PermanentError(f"an internal error ({type(error).__name__})")
+            await self._fail(delivery, channel, fault, len(parts))
+        return True
+
+    async def _fail(
+        self, delivery: Delivery, channel: Channel | None, error: PermanentError, parts: int
+    ) -> None:
+        reason, part = str(error), delivery.progress.part
+        await persist(partial(self.log.reject, delivery.record, reason))
+        failed = ReplyFailed(position=delivery.position, part=part, parts=max(parts, 1), reason=reason)
+        await self._store(delivery, failed)
+        if channel and not isinstance(error, Unreachable):
+            what = "The rest of my reply" if part else "My reply"
+            try:
+                await channel.send(delivery.event.path, Part(f"{what} could not be delivered: {reason}."))
+            except Exception as second:
+                logger.warning("%s was not told of the failure: %s", delivery.event.path, second)
+
+    async def _store(self, delivery: Delivery, receipt: Receipt) -> None:
+        await self.receipts.store(delivery.event, receipt, delivery.progress)
+        _receipts.labels(channel_name(delivery.event.path), receipt.TYPE).inc()
+
+
+async def _attempt(channel: Channel, delivery: Delivery, parts: list[Part]) -> Receipt:
+    progress, position = delivery.progress, delivery.position
+    try:
+        message_id = await channel.send(delivery.event.path, parts[progress.part])
+    except TransientError as error:
+        if progress.unknown_outcomes + error.outcome_unknown >= MAX_UNKNOWN_OUTCOMES_PER_PART:
+            raise PermanentError(f"{error}, so it may or may not have arrived") from None
+        if progress.failures + 1 >= MAX_FAILURES_PER_PART:
+            raise PermanentError(f"{error}, after {MAX_FAILURES_PER_PART} tries") from None
+        pause_seconds = pause_after(error, progress.failures + 1, MAX_BACKOFF_SECONDS)
+        return ReplyDelayed(
+            position=position,
+            part=progress.part,
+            parts=len(parts),
+            reason=str(error),
+            retry_at=now_ms() + int(pause_seconds * 1000) + CLOCK_GRAIN_MS,
+            outcome_unknown=error.outcome_unknown,
+        )
+    return ReplyDelivered(position=position, part=progress.part, parts=len(parts), message_id=message_id)
