@@ -14,6 +14,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+import uvloop
 
 from headrace.errors import HeadraceError
 from headrace_agent.sandbox.backends import BACKENDS, Unusable
@@ -85,6 +86,17 @@ async def test_g10_bash_sees_none_of_the_environment(
         output = (await rig.run("bash", command=command)).output
         neighbour.kill()
     assert not any(leak in output for leak in ("CANARY", "sleep", "OPENAI"))
+
+
+@every_backend
+async def test_g10_bash_inherits_no_open_file(start: Callable, tmp_path: Path) -> None:
+    rig = await start()
+    (tmp_path / "outside").write_text("CANARY")
+    with (tmp_path / "outside").open() as outside:
+        os.set_inheritable(outside.fileno(), True)
+        # The worker's own kind of loop, which unlike asyncio's closes nothing for a child.
+        call = rig.error("bash", command=f"cat <&{outside.fileno()}")
+        assert "Bad file descriptor" in await asyncio.to_thread(uvloop.run, call)
 
 
 @every_backend

@@ -6,6 +6,9 @@ import signal
 import struct
 from pathlib import Path
 
+# `os` has it on Linux alone, and this package is also type-checked on macOS.
+O_PATH = 0o10000000
+
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER, _PR_SET_NO_NEW_PRIVS = 1, 36, 38
 _CAPABILITY_VERSION_3 = 0x20080522
 

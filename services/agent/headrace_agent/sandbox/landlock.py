@@ -3,12 +3,9 @@
 import os
 import stat
 import struct
-import sys
 
 from headrace_agent.sandbox import kernel
 from headrace_agent.sandbox.job import Job
-
-assert sys.platform == "linux"
 
 # Before version 3 (Linux 6.2), any file could be truncated.
 MIN_ABI = 3
@@ -55,7 +52,7 @@ def restrict(job: Job) -> None:
 
 def _allow(ruleset: int, path: str, rights: int) -> None:
     try:
-        descriptor = os.open(path, os.O_PATH)
+        descriptor = os.open(path, kernel.O_PATH)
     except (FileNotFoundError, PermissionError):
         return
     if not stat.S_ISDIR(os.fstat(descriptor).st_mode):

@@ -9,13 +9,10 @@ import errno
 import fcntl
 import os
 import struct
-import sys
 from contextlib import suppress
 from pathlib import Path
 
-from headrace_agent.sandbox import syscalls
-
-assert sys.platform == "linux"
+from headrace_agent.sandbox import kernel, syscalls
 
 CALLS = ("chmod", "fchmod", "fchmodat", "fchmodat2")
 MAX_PATH_BYTES = 4096
@@ -59,7 +56,9 @@ def _change_mode(pid: int, name: str, arguments: list[int], writable: tuple[str,
     base = Path(f"/proc/{pid}/cwd" if start == _AT_FDCWD else f"/proc/{pid}/fd/{start}")
     # The C library names an open file this way, and here `self` would be the supervisor.
     target = base / (path.replace("self", str(pid), 1) if path.startswith("/proc/self/") else path)
-    descriptor = os.open(target, os.O_PATH | (os.O_NOFOLLOW if path and flags & _AT_SYMLINK_NOFOLLOW else 0))
+    descriptor = os.open(
+        target, kernel.O_PATH | (os.O_NOFOLLOW if path and flags & _AT_SYMLINK_NOFOLLOW else 0)
+    )
     try:
         opened = Path(f"/proc/self/fd/{descriptor}")
         if not any(opened.readlink().is_relative_to(folder) for folder in writable):

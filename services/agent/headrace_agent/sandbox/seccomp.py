@@ -5,13 +5,10 @@ import errno
 import os
 import socket
 import struct
-import sys
 
 from headrace_agent.sandbox import kernel, modes, syscalls
 from headrace_agent.sandbox.job import Job
 from headrace_agent.sandbox.landlock import SIGNAL_SCOPE_ABI
-
-assert sys.platform == "linux"
 
 # Classic BPF, over the kernel's `struct seccomp_data`.
 _LOAD, _AND, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x54, 0x15, 0x35, 0x06

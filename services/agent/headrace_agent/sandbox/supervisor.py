@@ -160,7 +160,16 @@ def _remove(scratch: Path) -> None:
             subprocess.run([*argv, scratch], check=False, stdout=subprocess.DEVNULL, stderr=subprocess.STDOUT)
 
 
+def _close_inherited() -> None:
+    """uvloop passes on the worker's inheritable descriptors, and no sandbox limits one that is open."""
+    for entry in list(Path("/proc/self/fd" if sys.platform == "linux" else "/dev/fd").iterdir()):
+        if int(entry.name) > sys.stderr.fileno():
+            with suppress(OSError):
+                os.close(int(entry.name))
+
+
 def main() -> None:
+    _close_inherited()
     job = Job(*json.loads(sys.stdin.buffer.readline()))
     Path(job.scratch).mkdir(mode=0o700)
     try:

@@ -16,7 +16,7 @@ SNIFF_BYTES = 8 * 1024
 RECURSION_LIMIT = 10_000
 
 _GZIP_OR_ZLIB = zlib.MAX_WBITS + 32
-_NOT_CONTENT = "script, style, template, svg, iframe, nav, footer, select, [hidden], [role=navigation]"
+_NOT_CONTENT = ("script", "style", "template", "svg", "iframe", "nav", "footer", "select")
 
 
 def readable(
@@ -43,15 +43,16 @@ def _markdown(html: str, url: str) -> str:
 
     page = BeautifulSoup(html, "html.parser")
     title = page.title.extract().get_text().strip() if page.title else ""
-    for element in page.select(_NOT_CONTENT):
+    # No CSS selectors: their library misparses them on early releases of Python 3.11.
+    for element in (*page(_NOT_CONTENT), *page(hidden=True), *page(role="navigation")):
         element.extract()
-    for image in page.select("img"):
+    for image in page("img"):
         image.replace_with(str(image.get("alt", "")))
-    for link in page.select("a[href]"):
+    for link in page("a", href=True):
         with suppress(ValueError):
             link["href"] = urljoin(url, str(link["href"]))
     converter = MarkdownConverter(heading_style="atx", escape_underscores=False, escape_asterisks=False)
-    text = converter.convert_soup(page.select_one("main, [role=main]") or page)
+    text = converter.convert_soup(page.main or page.find(role="main") or page)
     return re.sub(r"\n{3,}", "\n\n", f"{title}\n\n{text}").strip()
 
 
