@@ -2,7 +2,8 @@
 
 from typing import Any, ClassVar
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, field_validator
+from pydantic_core import from_json, to_json
 
 PAYLOADS: dict[str, type["Payload"]] = {}
 
@@ -31,6 +32,11 @@ class Custom(Payload):
     type: str
     body: str
     """The payload, as JSON."""
+
+    @field_validator("body")
+    @classmethod
+    def _is_one_line_of_json(cls, body: str) -> str:
+        return to_json(from_json(body, allow_inf_nan=False)).decode()
 
 
 class Event(Value):

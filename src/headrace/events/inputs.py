@@ -1,5 +1,7 @@
 """What the outside world says to a session, through the inbox."""
 
+from pydantic import Field
+
 from headrace.events.envelope import Payload, Value
 
 OWNER_SCOPE = "owner"
@@ -40,7 +42,7 @@ class MessageReceived(Utterance):
     """Earlier text that the message refers to."""
     is_edit: bool = False
     attachments: tuple[Attachment, ...] = ()
-    hold_ms: int = 0
+    hold_ms: int = Field(default=0, ge=0, le=60_000)
     """Wait this long for more messages before answering, as between the photos of an album."""
 
 

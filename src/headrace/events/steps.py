@@ -46,7 +46,8 @@ class ModelAnswered(Answer, Payload):
     TYPE = "model.answered"
     prompt: str = ""
     """The hash of the `prompt.stored` record that the request was built from."""
-    window_tokens: int = 0
+    room_tokens: int = 0
+    """What the messages had to fit."""
     duration_ms: int = 0
 
 
@@ -60,7 +61,7 @@ class ModelFailed(Payload):
     retry_at: int
     """The earliest time to call this model again."""
     compacting: bool = False
-    request_tokens: int = 0
+    message_tokens: int = 0
 
 
 class ToolStep(Payload):

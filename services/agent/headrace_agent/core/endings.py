@@ -1,0 +1,61 @@
+"""The ways in which a turn ends (G5)."""
+
+from headrace.events.steps import ToolFinished, TurnCancelled, TurnCompleted, TurnFailed
+from headrace_agent.core.state import Session, Turn
+from headrace_agent.core.work import Append
+
+SILENCE = "NO_REPLY"
+"""The whole of an answer that the user is not to get."""
+
+_NO_ANSWER = "I ran out of steps before I had an answer. Send another message and I'll carry on."
+_CUT_OFF = "\n\n(The answer reached the model's length limit.)"
+
+
+def complete(turn: Turn, answer: str) -> Append:
+    text = "" if answer.strip() == SILENCE else (answer or _NO_ANSWER) + _CUT_OFF * turn.was_cut_off
+    return Append(
+        TurnCompleted(text=text, settles=tuple(turn.keys), reply_to=turn.reply_to), turn.answered_at
+    )
+
+
+def fail(session: Session, turn: Turn, text: str) -> Append:
+    return _abandon(session, turn, TurnFailed, text, session.offset, ())
+
+
+def cancel(
+    session: Session, turn: Turn, text: str, through: int, also_settles: tuple[str, ...] = ()
+) -> Append:
+    return _abandon(session, turn, TurnCancelled, text, through, also_settles)
+
+
+def interrupt_call(turn: Turn) -> Append | None:
+    """The result for the first call that has none."""
+    for index, call in enumerate(turn.calls):
+        if not call.result:
+            output = "Interrupted, perhaps after taking some effect." if call.has_started else "Interrupted."
+            finished = ToolFinished(
+                index=index,
+                call_id=call.request.id,
+                name=call.request.name,
+                output=output,
+                outcome="interrupted",
+            )
+            return Append(finished, turn.answered_at)
+    return None
+
+
+def _abandon(
+    session: Session,
+    turn: Turn,
+    kind: type[TurnFailed | TurnCancelled],
+    text: str,
+    through: int,
+    also_settles: tuple[str, ...],
+) -> Append:
+    """Give each open call its result, and then end the turn with every message up to `through`."""
+    if interrupted := interrupt_call(turn):
+        return interrupted
+    unseen = [message for message in session.unseen if message.offset <= through]
+    settles = (*turn.keys, *(message.key for message in unseen), *also_settles)
+    reply_to = unseen[-1].message_id if unseen else turn.reply_to
+    return Append(kind(text=text, settles=settles, reply_to=reply_to), through)

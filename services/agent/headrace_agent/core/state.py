@@ -1,0 +1,119 @@
+"""A session, as its events leave it."""
+
+from dataclasses import dataclass, field
+
+from headrace.events.context import Steering
+from headrace.events.inputs import OWNER_SCOPE, Attachment, CommandReceived
+from headrace.events.steps import Image, ModelFailed, ToolCall, Usage
+from headrace_agent.core.request import ToolMessage, UserMessage
+from headrace_agent.core.transcript import Transcript
+
+
+@dataclass
+class Unseen:
+    """A message that no answered model call has seen yet."""
+
+    offset: int
+    time: int
+    key: str
+    text: str
+    sender: str = ""
+    message_id: str = ""
+    ready_at: int = 0
+    unfetched: dict[int, Attachment] = field(default_factory=dict)
+    fetched: dict[int, tuple[str, tuple[Image, ...]]] = field(default_factory=dict)
+
+
+@dataclass
+class Command:
+    offset: int
+    key: str
+    request: CommandReceived
+    is_done: bool = False
+
+
+@dataclass
+class Call:
+    """One tool call of the latest answer."""
+
+    request: ToolCall
+    replayed_id: str
+    has_started: bool = False
+    failures: int = 0
+    retry_at: int = 0
+    result: ToolMessage | None = None
+
+
+@dataclass
+class Trouble:
+    """One model's failures since it last answered."""
+
+    since: int
+    last: ModelFailed
+    count: int = 0
+    is_hopeless: bool = False
+
+
+@dataclass
+class Attempts:
+    """How calls to models have gone since the last ending."""
+
+    troubles: dict[str, Trouble] = field(default_factory=dict)
+    overflows: int = 0
+    room_tokens: int | None = None
+    """A provider's refusal showed that messages must fit this."""
+    failed_summaries: int = 0
+    user_was_told: bool = False
+
+
+@dataclass
+class Turn:
+    keys: list[str] = field(default_factory=list)
+    """Of the inputs that the model has seen, which the ending settles."""
+    requests: list[UserMessage] = field(default_factory=list)
+    last_input: int = 0
+    caller: str = ""
+    reply_to: str = ""
+    steps: int = 0
+    answered_at: int = 0
+    """The offset of the latest answer."""
+    calls: list[Call] = field(default_factory=list)
+    """Empty again once all have results."""
+    was_cut_off: bool = False
+    answer: str | None = None
+    results_seen: set[bytes] = field(default_factory=set)
+    steps_without_progress: int = 0
+    advised_at_step: int = 0
+    is_out_of_steps: bool = False
+    unknown_outcomes: int = 0
+    resumptions: int = 0
+    """Takeovers since the last finished step."""
+    usage: Usage = field(default_factory=Usage)
+
+
+@dataclass
+class Session:
+    offset: int = 0
+    scope: str = OWNER_SCOPE
+    model: str = ""
+    steering: Steering = "steer"
+    briefing: str = ""
+    timezone: str = "UTC"
+    started_at: int = 0
+    time_told_at: int = 0
+    """The last time that the model was told."""
+    transcript: Transcript = field(default_factory=Transcript)
+    unseen: list[Unseen] = field(default_factory=list)
+    commands: list[Command] = field(default_factory=list)
+    turn: Turn | None = None
+    attempts: Attempts = field(default_factory=Attempts)
+    usage: Usage = field(default_factory=Usage)
+
+
+def total(first: Usage, second: Usage) -> Usage:
+    return Usage(
+        input_tokens=first.input_tokens + second.input_tokens,
+        cached_tokens=first.cached_tokens + second.cached_tokens,
+        output_tokens=first.output_tokens + second.output_tokens,
+        cost_usd=first.cost_usd + second.cost_usd,
+    )
