@@ -44,6 +44,7 @@ class Lane:
         self.done = 0
         self.queued_bytes = 0
         self.failure: Exception | None = None
+        self.broken: asyncio.Future[Exception] = self._loop.create_future()
 
     def add(self, record: Record) -> None:
         """Queue a record. It leaves with the next `send` or `written`."""
@@ -78,6 +79,8 @@ class Lane:
     def close(self, failure: Exception) -> None:
         self.failure = self.failure or failure
         self._queue.clear()
+        if not self.broken.done():
+            self.broken.set_result(self.failure)
         # The batch in flight is left alone: cancelling it would not call it back from the broker.
         while self._waiters:
             _, future = self._waiters.popleft()

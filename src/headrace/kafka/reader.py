@@ -61,4 +61,5 @@ class Reader:
         except KafkaError as error:
             raise Unavailable(f"can't read {place.topic} from Kafka: {error}") from error
         finally:
-            await consumer.stop()
+            # In a task, because stopping while the broker is down can raise a stray CancelledError.
+            await asyncio.wait([asyncio.create_task(consumer.stop())])

@@ -1,0 +1,71 @@
+"""Takes one partition's inputs in order, each once (G1).
+
+The watermark is the last inbox offset handled. It lives in the journal, so it moves with the
+partition, and no input is dropped or repeated whatever Kafka's committed offset says.
+"""
+
+from headrace.errors import Unavailable
+from headrace.events import Custom, Event
+from headrace.events.codec import FromNewerRelease, Undecodable
+from headrace.events.inputs import Input
+from headrace.kafka.large import is_part
+from headrace.kafka.log import Log
+from headrace.kafka.records import Fetched
+from headrace.paths import checked_path
+from headrace_agent.journal.lease import Lease
+from headrace_agent.sessions import Sessions
+
+MAX_UNCOMMITTED_BYTES = 8 * 2**20
+MAX_KEY_CHARS = 1024
+# 9999-01-01: later times can't be shown.
+MAX_TIME_MS = 253_370_764_800_000
+
+
+class Inbox:
+    def __init__(self, log: Log, lease: Lease, sessions: Sessions) -> None:
+        self._log, self._lease, self._sessions = log, lease, sessions
+        self.watermark = lease.store.progress.watermark
+
+    async def take(self, record: Fetched) -> None:
+        """Raises Unavailable or FromNewerRelease, with the record left for later."""
+        if record.offset > self.watermark + 1:
+            # Expired records and transaction markers leave gaps too, so look before believing one.
+            gap = self._log.reader.read(record.topic, record.partition, self.watermark + 1, record.offset)
+            for missed in [missed async for batch in gap for missed in batch]:
+                await self._take_next(missed)
+        if record.offset > self.watermark:
+            await self._take_next(record)
+
+    async def _take_next(self, record: Fetched) -> None:
+        try:
+            if not is_part(record):
+                await self._sessions.take(
+                    self._checked(await self._log.decode(record), record), record.offset
+                )
+        except (Unavailable, FromNewerRelease):
+            raise
+        except Exception as error:
+            if self._lease.lane.failure:
+                raise self._lease.lane.failure from error
+            reason = str(error) if isinstance(error, Undecodable) else f"the session broke on it: {error!r}"
+            await self._log.reject(record, reason)
+        self.watermark = record.offset
+        if self._lease.lane.queued_bytes > MAX_UNCOMMITTED_BYTES:
+            await self._lease.lane.written()
+
+    def _checked(self, event: Event, record: Fetched) -> Event:
+        if not isinstance(event.payload, Input | Custom):
+            raise Undecodable(f"only the agent may write {event.type}")
+        try:
+            checked_path(event.path)
+        except ValueError as error:
+            raise Undecodable(str(error)) from None
+        if (partition := self._log.topics.partition_of(event.path)) != record.partition:
+            raise Undecodable(
+                f"{event.path} belongs on partition {partition}; partition by murmur2 of the path"
+            )
+        if not 0 <= event.time <= MAX_TIME_MS or len(event.idempotency_key or "") > MAX_KEY_CHARS:
+            raise Undecodable("the time or the idempotency key is out of range")
+        if event.idempotency_key:
+            return event
+        return event.model_copy(update={"idempotency_key": f"inbox:{record.offset}"})

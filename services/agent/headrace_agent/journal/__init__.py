@@ -1,0 +1,1 @@
+"""The journal: a compacted topic that is the truth, and a SQLite store that is only its cache."""

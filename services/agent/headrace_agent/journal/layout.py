@@ -1,0 +1,47 @@
+"""The keys and headers of journal records. They are stored for ever, so they don't change.
+
+    /path#incarnation#offset#lease    an event; offset 0 is the marker that erased what came before
+    claim#<random>                    a takeover; its Kafka offset is the new lease
+    checkpoint#lease                  how far the partition's work is committed
+    prompt#sha256                     a prompt that sessions share
+
+The lease in an event's key keeps a zombie's record from compacting a valid one away.
+"""
+
+import uuid
+
+CLAIM = b"claim#"
+CHECKPOINT = b"checkpoint#"
+PROMPT = b"prompt#"
+EVENT = b"/"
+
+# With these, recovery folds and decodes nothing.
+LEASE_HEADER = "lease"
+SOURCE_HEADER = "source"
+"""The inbox offset that the event came from."""
+DUE_HEADER = "due"
+"""When the session next owes work, after this event. 0 is at once; absent is never."""
+KEY_HEADER = "idempotency-key"
+RELAY_HEADER = "relay"
+"""Present if the event calls for something to leave the session."""
+
+
+def event_key(path: str, incarnation: int, offset: int, lease: int) -> bytes:
+    return f"{path}#{incarnation}#{offset}#{lease}".encode()
+
+
+def parse_event_key(key: bytes) -> tuple[str, int, int, int]:
+    path, incarnation, offset, lease = key.split(b"#")
+    return path.decode(), int(incarnation), int(offset), int(lease)
+
+
+def claim_key() -> bytes:
+    return CLAIM + uuid.uuid4().hex.encode()
+
+
+def checkpoint_key(lease: int) -> bytes:
+    return b"%s%d" % (CHECKPOINT, lease)
+
+
+def prompt_key(sha256: str) -> bytes:
+    return PROMPT + sha256.encode()

@@ -1,0 +1,52 @@
+"""Publishes what committed events call for, in journal order, at least once.
+
+Receivers drop repeats by the journal position, which only rises within a partition.
+"""
+
+import asyncio
+from functools import partial
+
+from headrace.kafka.log import Log
+from headrace.retry import persist
+from headrace_agent.core.outgoing import outgoing
+from headrace_agent.journal.lease import Lease
+from headrace_agent.journal.store import Row
+
+POSITION_HEADER = "position"
+MAX_EVENTS_PER_ROUND = 500
+
+
+class Relay:
+    def __init__(self, log: Log, lease: Lease) -> None:
+        self._log, self._lease = log, lease
+        self._queue = lease.store.rows_to_relay()
+        self._has_work = asyncio.Event()
+        self.published = 0
+
+    @property
+    def relayed(self) -> int:
+        """No journal position up to this one has anything left to publish."""
+        return self._queue[0].position - 1 if self._queue else self._lease.store.progress.position
+
+    def add(self, rows: list[Row]) -> None:
+        self._queue += rows
+        self._has_work.set()
+
+    async def run(self) -> None:
+        while True:
+            while rows := self._queue[:MAX_EVENTS_PER_ROUND]:
+                await persist(partial(self._publish, rows))
+                del self._queue[: len(rows)]
+                self.published += len(rows)
+            self._has_work.clear()
+            await self._has_work.wait()
+
+    async def _publish(self, rows: list[Row]) -> None:
+        events = [(row.position, outgoing(await self._lease.read(row))) for row in rows]
+        # Queued without a pause, so that a failure can't let a later one overtake an earlier one.
+        writes = [
+            self._log.publish(self._log.topics.replies, event, [(POSITION_HEADER, b"%d" % position)])
+            for position, event in events
+            if event
+        ]
+        await asyncio.gather(*writes)

@@ -1,0 +1,145 @@
+"""One partition, from its takeover until it moves on."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Callable
+from dataclasses import dataclass
+
+from headrace.channels import Channels
+from headrace.clock import now_ms
+from headrace.errors import Unavailable
+from headrace.events import Event
+from headrace.events.codec import FromNewerRelease
+from headrace.kafka.log import Log
+from headrace.owners import Cursor
+from headrace_agent.activity import Activity
+from headrace_agent.core.rules import Rules
+from headrace_agent.core.work import RunTool
+from headrace_agent.feed import Feed
+from headrace_agent.inbox import Inbox
+from headrace_agent.journal.lease import TOMBSTONES_PER_SWEEP, Lease
+from headrace_agent.journal.relay import Relay
+from headrace_agent.journal.store import Row
+from headrace_agent.runner import Performer
+from headrace_agent.sessions import Sessions
+
+TICK_SECONDS = 0.5
+EVENTS_PER_READ = 200
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Crew:
+    """What all of a worker's partitions work with."""
+
+    performer: Performer
+    rules_of: Callable[[str], Rules]
+    channels: Channels
+
+
+class Partition:
+    def __init__(self, log: Log, lease: Lease, crew: Crew) -> None:
+        self.lease, self.store = lease, lease.store
+        self.feed = Feed()
+        self.sessions = Sessions(lease, log.codec, self.feed, crew.performer, crew.rules_of)
+        self.inbox = Inbox(log, lease, self.sessions)
+        self._relay = Relay(log, lease)
+        self._activity = Activity(log, crew.channels)
+        lease.on_committed = self._on_committed
+
+    @property
+    def is_open(self) -> bool:
+        return not self.lease.lane.failure
+
+    async def run(self) -> None:
+        """Serve until the lease is lost, and raise why."""
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(self._relay.run())
+                tasks.create_task(self._wake_sessions())
+                tasks.create_task(self._keep_house())
+                tasks.create_task(self._raise_failure())
+        except ExceptionGroup as group:
+            raise group.exceptions[0] from None
+
+    async def events_after(
+        self, path: str, cursor: Cursor, through: int | None = None
+    ) -> AsyncIterator[Event]:
+        """Committed events, moving `cursor` along. After an erasure it starts over, from the marker."""
+        while head := self.store.head(path):
+            if head.incarnation != cursor.incarnation:
+                cursor.incarnation, cursor.offset = head.incarnation, -1
+            limit = EVENTS_PER_READ if through is None else min(EVENTS_PER_READ, through - cursor.offset)
+            if not (rows := self.store.rows(path, cursor.incarnation, cursor.offset, max(0, limit))):
+                return
+            for row in rows:
+                event = await self.lease.read(row)
+                cursor.offset = row.number
+                yield event
+            if len(rows) == EVENTS_PER_READ:
+                await asyncio.sleep(0)
+
+    async def drain(self) -> None:
+        """Start nothing new, and let side effects finish, since no other worker may repeat them (G3)."""
+        self.sessions.drain()
+        effects = [
+            task
+            for runner in self.sessions.runners.values()
+            for step, task in runner.running.items()
+            if isinstance(step, RunTool)
+        ]
+        if effects:
+            await asyncio.wait(effects)
+
+    async def checkpoint(self) -> None:
+        await self.lease.checkpoint(self.inbox.watermark, self._relay.relayed)
+        self.store.save()
+
+    def close(self) -> None:
+        self.sessions.stop()
+        self.lease.close()
+        self.feed.wake()
+
+    def _on_committed(self, paths: set[str], to_relay: list[Row]) -> None:
+        self.feed.wake(paths)
+        if to_relay:
+            self._relay.add(to_relay)
+
+    async def _raise_failure(self) -> None:
+        raise await self.lease.lane.broken
+
+    async def _wake_sessions(self) -> None:
+        """Load sessions that owe work, at first all of them, and then those whose timers are near."""
+        earliest = 0
+        while True:
+            for path in self.store.paths_due(earliest, now_ms() + int(TICK_SECONDS * 1500)):
+                if path not in self.sessions.runners:
+                    await self._wake(path)
+            earliest = 1
+            await asyncio.sleep(TICK_SECONDS)
+
+    async def _wake(self, path: str) -> None:
+        try:
+            await self.sessions.runner(path)
+        except (Unavailable, FromNewerRelease):
+            raise
+        except Exception:
+            logger.exception("can't load %s", path)
+        await asyncio.sleep(0)
+
+    async def _keep_house(self) -> None:
+        checkpointed = (self.inbox.watermark, self._relay.published)
+        while True:
+            await asyncio.sleep(TICK_SECONDS)
+            self._activity.signal(self.sessions.runners.values())
+            # Listed first: the checkpoint must cover every record that is about to be buried.
+            doomed = self.store.doomed(TOMBSTONES_PER_SWEEP)
+            progress = (self.inbox.watermark, self._relay.published)
+            if doomed or progress != checkpointed:
+                await self.checkpoint()
+                checkpointed = progress
+            if doomed:
+                await self.lease.bury(doomed)
+            await self.sessions.unload_idle()
+            self.store.save()

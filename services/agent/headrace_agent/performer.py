@@ -1,0 +1,197 @@
+"""Carrying out one step against the real world. Each returns the event that says how it went."""
+
+import random
+
+from headrace.events import Payload
+from headrace.events.context import ContextCompacted
+from headrace.events.steps import (
+    Answer,
+    AttachmentSaved,
+    ModelAnswered,
+    ModelFailed,
+    ToolFailed,
+    ToolFinished,
+    ToolStarted,
+)
+from headrace.tools import RetryLater, ToolContext
+from headrace_agent.attachments import Attachments
+from headrace_agent.core.prompting import summary_request, thinking_request
+from headrace_agent.core.request import Request
+from headrace_agent.core.sizes import text_tokens, tokens_of
+from headrace_agent.core.state import Call
+from headrace_agent.core.work import Compact, FetchAttachment, RunTool, Step, Think
+from headrace_agent.models import ModelError, Models
+from headrace_agent.profiles import Profiles
+from headrace_agent.runner import Runner
+from headrace_agent.tools import Toolbox, ToolResult, Workspaces
+
+FIRST_BACKOFF_MS = 500
+MAX_BACKOFF_MS = 30_000
+MAX_TOOL_ATTEMPTS = 5
+MAX_TOOL_WAIT_SECONDS = 3600
+# A summary of next to nothing may well be the longer of the two.
+ALWAYS_SHORT_SUMMARY_TOKENS = 200
+
+UNKNOWN_OUTCOME = (
+    "The worker stopped while this call was running, so its outcome is unknown: it may or may not have "
+    "taken effect. It was not run again. Check before you repeat it."
+)
+
+
+class Performer:
+    def __init__(
+        self,
+        models: Models,
+        toolbox: Toolbox,
+        workspaces: Workspaces,
+        profiles: Profiles,
+        attachments: Attachments,
+    ) -> None:
+        self._models, self._toolbox, self._workspaces = models, toolbox, workspaces
+        self._profiles, self._attachments = profiles, attachments
+
+    async def perform(self, runner: Runner, step: Step) -> Payload:
+        match step:
+            case Think():
+                return await self._think(runner, step)
+            case RunTool():
+                return await self._run_tool(runner, step)
+            case Compact():
+                return await self._compact(runner, step)
+            case FetchAttachment():
+                return await self._attachments.fetch(runner, step)
+
+    def breakdown(self, runner: Runner, step: Step) -> Payload:
+        fault = "an internal error, which is in the log"
+        match step:
+            case Think() | Compact():
+                return _model_failure(runner, step, ModelError("rejected", fault), 0)
+            case RunTool():
+                return _finished(runner, step, ToolResult(f"Error: {fault}", is_error=True), 0)
+            case FetchAttachment():
+                return AttachmentSaved(index=step.index, description=f"a file was lost to {fault}")
+
+    async def _think(self, runner: Runner, step: Think) -> Payload:
+        profile = self._profiles.of(runner.path)
+        runner.journal.keep_prompt(profile.prompt_hash, profile.stored_prompt)
+        request = thinking_request(runner.session, profile.prompt, step)
+        after = runner.draft_after = runner.session.offset
+        draft = runner.draft = []
+
+        def show(text: str) -> None:
+            draft.append(text)
+            runner.journal.show_token(runner.path, after, text)
+
+        await runner.journal.committed()
+        started = runner.clock()
+        try:
+            answer = await self._models.answer(request, show)
+        except ModelError as error:
+            return _model_failure(runner, step, error, tokens_of(request.messages))
+        finally:
+            draft.clear()
+        return ModelAnswered(
+            **vars(answer),
+            prompt=profile.prompt_hash,
+            room_tokens=step.room_tokens,
+            duration_ms=runner.clock() - started,
+        )
+
+    async def _compact(self, runner: Runner, step: Compact) -> Payload:
+        request = summary_request(runner.session, step)
+        await runner.journal.committed()
+        started = runner.clock()
+        try:
+            answer = await self._models.answer(request, lambda _: None)
+            _check_summary(answer, request)
+        except ModelError as error:
+            return _model_failure(runner, step, error, tokens_of(request.messages))
+        return ContextCompacted(
+            summary=answer.text, model=answer.model, usage=answer.usage, duration_ms=runner.clock() - started
+        )
+
+    async def _run_tool(self, runner: Runner, step: RunTool) -> Payload:
+        call = _call(runner, step)
+        request = call.request
+        rule = runner.rules.tools[request.name]
+        if call.has_started and not rule.rerunnable:
+            return ToolFinished(
+                index=step.index,
+                call_id=request.id,
+                name=request.name,
+                output=UNKNOWN_OUTCOME,
+                outcome="unknown",
+            )
+        if not rule.read_only:
+            runner.append(ToolStarted(index=step.index, call_id=request.id, name=request.name), step.cause)
+            await runner.journal.committed()
+        session = runner.session
+        context = ToolContext(
+            path=runner.path,
+            caller=session.turn.caller if session.turn else "",
+            scope=session.scope,
+            idempotency_key=f"{runner.path}#{runner.incarnation}#{step.cause}#{step.index}",
+            workspace=self._workspaces.folder(session.scope),
+            max_output_chars=step.max_output_chars,
+        )
+        started = runner.clock()
+        try:
+            result = await self._toolbox.run(request.name, request.arguments, context)
+        except RetryLater as retry:
+            if call.failures + 1 < MAX_TOOL_ATTEMPTS and (retry.after_seconds or 0) <= MAX_TOOL_WAIT_SECONDS:
+                return ToolFailed(
+                    index=step.index,
+                    call_id=request.id,
+                    name=request.name,
+                    message=retry.message,
+                    retry_at=runner.clock() + backoff_ms(call.failures, retry.after_seconds),
+                )
+            result = ToolResult(f"Error: {retry.message} (tried {call.failures + 1} times)", is_error=True)
+        return _finished(runner, step, result, runner.clock() - started)
+
+
+def backoff_ms(failures: int, asked_seconds: float | None) -> int:
+    """Doubling, and spread out so that sessions don't all return at once. Never less than was asked for."""
+    backoff = min(MAX_BACKOFF_MS, FIRST_BACKOFF_MS << min(failures, 16)) * random.uniform(0.75, 1)
+    return int(max(backoff, (asked_seconds or 0) * 1000)) + 1
+
+
+def _call(runner: Runner, step: RunTool) -> Call:
+    assert runner.session.turn
+    return runner.session.turn.calls[step.index]
+
+
+def _finished(runner: Runner, step: RunTool, result: ToolResult, duration_ms: int) -> ToolFinished:
+    request = _call(runner, step).request
+    return ToolFinished(
+        index=step.index,
+        call_id=request.id,
+        name=request.name,
+        output=result.output,
+        outcome="error" if result.is_error else "ok",
+        images=result.images,
+        duration_ms=duration_ms,
+    )
+
+
+def _model_failure(
+    runner: Runner, step: Think | Compact, error: ModelError, message_tokens: int
+) -> ModelFailed:
+    trouble = runner.session.attempts.troubles.get(step.model)
+    is_transient = error.kind in ("rate_limited", "unavailable", "unusable")
+    pause_ms = backoff_ms(trouble.count if trouble else 0, error.retry_after_s) if is_transient else 0
+    return ModelFailed(
+        model=step.model,
+        kind=error.kind,
+        message=error.message,
+        retry_at=runner.clock() + pause_ms,
+        compacting=isinstance(step, Compact),
+        message_tokens=message_tokens,
+    )
+
+
+def _check_summary(answer: Answer, request: Request) -> None:
+    if answer.cut_off or not answer.text.strip():
+        raise ModelError("unusable", "the summary was empty or cut off")
+    if text_tokens(answer.text) > max(ALWAYS_SHORT_SUMMARY_TOKENS, tokens_of(request.messages) * 3 // 4):
+        raise ModelError("unusable", "the summary saved too little")

@@ -1,0 +1,67 @@
+"""Puts the agent service together."""
+
+import secrets
+from collections.abc import AsyncIterator, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
+from itertools import count
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from headrace.channels import Channels
+from headrace.runtime import Runtime
+from headrace.settings import load
+from headrace_agent import driver
+from headrace_agent.attachments import Attachments
+from headrace_agent.models import Models, ModelSettings, choose_models
+from headrace_agent.partition import Crew
+from headrace_agent.performer import Performer
+from headrace_agent.profiles import DEFAULT_AGENT, Agents, Profiles
+from headrace_agent.reads import ReadSettings, serving_reads
+from headrace_agent.tools import Toolbox, Workspaces
+from headrace_agent.worker import Worker
+
+
+@asynccontextmanager
+async def serve(runtime: Runtime) -> AsyncIterator[None]:
+    async with AsyncExitStack() as stack:
+        crew = await _assemble(runtime, stack)
+        folder = stack.enter_context(_free_store_folder(runtime))
+        worker = Worker(runtime, folder, crew)
+        worker.pass_phrase = secrets.token_hex(24)
+        reads = serving_reads(worker, load(ReadSettings), runtime.log.cluster.brokers[0])
+        worker.url = await stack.enter_async_context(reads)
+        runtime.checks["agent"] = worker.problem
+        await stack.enter_async_context(driver.running(runtime, driver.build_app(runtime, worker, folder)))
+        stack.push_async_callback(worker.stop)
+        await stack.enter_async_context(runtime.running(worker.commit_offsets()))
+        yield
+
+
+async def _assemble(runtime: Runtime, stack: AsyncExitStack) -> Crew:
+    model_settings = load(ModelSettings)
+    agents = Agents(runtime.config, choose_models(model_settings))
+    runtime.banner["Model"] = ", then ".join(agents.models[DEFAULT_AGENT])
+    names = {name for names in agents.models.values() for name in names}
+    models = await stack.enter_async_context(Models(model_settings, names))
+    channels = await stack.enter_async_context(Channels(runtime.config))
+    toolbox = await stack.enter_async_context(Toolbox(runtime.settings, runtime.config))
+    workspaces = Workspaces(runtime.settings)
+    profiles = Profiles(agents, models, toolbox)
+    performer = Performer(models, toolbox, workspaces, profiles, Attachments(channels, models, workspaces))
+    return Crew(performer, profiles.rules_of, channels)
+
+
+@contextmanager
+def _free_store_folder(runtime: Runtime) -> Iterator[Path]:
+    """Workers that share a home each take a folder of their own."""
+    for slot in count():
+        folder = runtime.settings.folder("stores", runtime.log.cluster.topic_prefix, str(slot))
+        lock = FileLock(folder / "lock", timeout=0)
+        with suppress(Timeout):
+            lock.acquire()
+            break
+    try:
+        yield folder
+    finally:
+        lock.release()

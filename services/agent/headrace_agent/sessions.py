@@ -1,0 +1,139 @@
+"""The sessions of one leased partition. Only active ones are in memory."""
+
+import asyncio
+from collections.abc import Callable
+
+from headrace.clock import now_ms
+from headrace.events import Event
+from headrace.events.codec import Codec
+from headrace.events.inputs import SessionErased
+from headrace_agent.core.outgoing import outgoing
+from headrace_agent.core.rules import Rules
+from headrace_agent.core.state import Session
+from headrace_agent.feed import Feed
+from headrace_agent.journal.lease import Lease
+from headrace_agent.journal.loading import load_session, snapshot_if_worthwhile
+from headrace_agent.runner import Performer, Runner
+
+LINGER_SECONDS = 0.005
+# Long enough for a reply's receipt to find its session still loaded.
+IDLE_MS = 2000
+
+
+class Sessions:
+    """Also the `Journal` that its runners write to."""
+
+    def __init__(
+        self, lease: Lease, codec: Codec, feed: Feed, performer: Performer, rules_of: Callable[[str], Rules]
+    ) -> None:
+        self._lease, self._store = lease, lease.store
+        self._performer, self._rules_of = performer, rules_of
+        self.encode = codec.encode
+        self.keep_prompt = lease.keep_prompt
+        self.committed = lease.lane.written
+        self.show_token = feed.token
+        self.runners: dict[str, Runner] = {}
+        self._snapshot_offsets: dict[str, int] = {}
+        self._lingering: asyncio.TimerHandle | None = None
+        self.is_draining = False
+
+    def append(self, event: Event, encoded: tuple[bytes, str], source: int | None, due: int | None) -> None:
+        self._lease.append(event, encoded, source, due, relay=outgoing(event) is not None)
+
+    def send(self, *, may_linger: bool) -> None:
+        if not may_linger:
+            self._lease.lane.send()
+        elif not self._lingering:
+            self._lingering = asyncio.get_running_loop().call_later(LINGER_SECONDS, self._stop_lingering)
+
+    def _stop_lingering(self) -> None:
+        self._lingering = None
+        self._lease.lane.send()
+
+    async def take(self, event: Event, source: int) -> None:
+        """Journal an input, unless its session has had it, or was erased since it was sent (G1)."""
+        path, key = event.path, event.idempotency_key or ""
+        if self.has_key(path, key):
+            return
+        if isinstance(event.payload, SessionErased):
+            self._erase(event, source)
+            return
+        if event.incarnation is None or event.incarnation == self._incarnation(path):
+            (await self.runner(path)).receive(event, source)
+
+    def has_key(self, path: str, key: str) -> bool:
+        runner = self.runners.get(path)
+        return bool(runner and key in runner.keys) or self._store.row_with_key(path, key) is not None
+
+    async def runner(self, path: str) -> Runner:
+        runner = self.runners.get(path)
+        if runner and runner.fault:
+            await self.committed()
+            self._forget(runner)
+        while path not in self.runners:
+            head = self._store.head(path)
+            session, snapshot_offset = await load_session(self._lease, head) if head else (Session(), 0)
+            # Loading may pause, and meanwhile another task may load or erase the session.
+            if path not in self.runners and head == self._store.head(path):
+                self._snapshot_offsets[path] = snapshot_offset
+                runner = self._start(path, head.incarnation if head else 0, session)
+                runner.resume(was_at_work=head is not None and head.due == 0)
+        return self.runners[path]
+
+    async def unload_idle(self) -> None:
+        before = now_ms() - IDLE_MS
+        idle = [
+            runner for runner in self.runners.values() if runner.active_at < before and not runner.running
+        ]
+        if idle:
+            await self.committed()
+        for runner in idle:
+            if runner.active_at < before and not runner.running and self.runners.get(runner.path) is runner:
+                if not runner.fault:
+                    offset = self._snapshot_offsets.get(runner.path, 0)
+                    snapshot_if_worthwhile(self._store, runner.path, runner.session, offset)
+                self._forget(runner)
+
+    def drain(self) -> None:
+        """Start no more steps."""
+        self.is_draining = True
+        for runner in self.runners.values():
+            runner.is_draining = True
+
+    def stop(self) -> None:
+        for runner in self.runners.values():
+            runner.stop()
+
+    def _incarnation(self, path: str) -> int:
+        known = self.runners.get(path) or self._store.head(path)
+        return known.incarnation if known else 0
+
+    def _erase(self, request: Event, source: int) -> None:
+        path = request.path
+        incarnation = self._incarnation(path) + 1
+        marker = request.model_copy(update={"incarnation": incarnation, "offset": 0})
+        self.append(marker, self.encode(marker), source, None)
+        self.send(may_linger=False)
+        if old := self.runners.get(path):
+            self._forget(old)
+        self._start(path, incarnation, Session()).keys.add(marker.idempotency_key or "")
+
+    def _start(self, path: str, incarnation: int, session: Session) -> Runner:
+        runner = Runner(
+            path,
+            incarnation,
+            session,
+            journal=self,
+            performer=self._performer,
+            rules_of=self._rules_of,
+            clock=now_ms,
+        )
+        runner.is_draining = self.is_draining
+        self.runners[path] = runner
+        return runner
+
+    def _forget(self, runner: Runner) -> None:
+        runner.stop()
+        if self.runners.get(runner.path) is runner:
+            del self.runners[runner.path]
+            self._snapshot_offsets.pop(runner.path, None)
