@@ -11,6 +11,7 @@ from typing import Any
 from headrace.config import Config
 from headrace.kafka.control import Control
 from headrace.kafka.log import Log, open_log
+from headrace.kafka.pulse import Pulse
 from headrace.settings import Cluster, Settings
 
 Check = Callable[[], str | None]
@@ -30,6 +31,11 @@ class Runtime:
 
     def problems(self) -> dict[str, str]:
         return {name: problem for name, check in self.checks.items() if (problem := check())}
+
+    def readiness(self) -> tuple[int, dict[str, str]]:
+        """The status and body of `/readyz`."""
+        problems = "; ".join(f"{name}: {problem}" for name, problem in self.problems().items())
+        return (503, {"status": "not ready", "detail": problems}) if problems else (200, {"status": "ok"})
 
     def fail(self, error: BaseException) -> None:
         """Stop the process. All that matters is in Kafka, so stopping is safer than limping on."""
@@ -61,5 +67,7 @@ async def open_runtime(settings: Settings, config: Config, cluster: Cluster) -> 
     async with open_log(cluster) as log:
         runtime = Runtime(settings, config, log)
         await runtime.control.catch_up()
-        async with runtime.running(runtime.control.follow()):
+        pulse = Pulse(log)
+        runtime.checks["kafka"] = lambda: pulse.problem
+        async with runtime.running(runtime.control.follow()), runtime.running(pulse.keep_taking()):
             yield runtime

@@ -78,12 +78,17 @@ class Settings(Environment):
     home: Folder = platformdirs.user_data_path("headrace")
     host: str = "127.0.0.1"
     port: int = Field(8400, ge=1, le=65535)
+    health_port: int | None = Field(None, ge=1, le=65535)
+    server_url: HttpUrl | None = None
     config: Path | None = None
     token: SecretStr | None = None
     log_level: Annotated[Literal["DEBUG", "INFO", "WARNING", "ERROR"], _UPPER] = "INFO"
 
     @property
     def url(self) -> str:
+        """Where clients find ingest."""
+        if self.server_url:
+            return str(self.server_url).rstrip("/")
         host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host)
         return f"http://[{host}]:{self.port}" if ":" in host else f"http://{host}:{self.port}"
 

@@ -1,0 +1,63 @@
+"""The FastAPI application: its routes, who may call them, and how errors look."""
+
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import APIRouter, Depends, FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+
+from headrace.errors import Unavailable
+from headrace.owners import Owners
+from headrace.runtime import Runtime
+from headrace_ingest.auth import owner_only
+from headrace_ingest.schemas import schemas_router
+from headrace_ingest.shapes import Problem
+from headrace_ingest.streams import Streams
+
+_PROBLEMS: dict[int | str, dict[str, Any]] = {
+    "4XX": {"model": Problem, "description": "The request is at fault, and nothing was stored."},
+    503: {"model": Problem, "description": "Kafka or the agent service is down. Try again."},
+}
+
+
+def build_app(runtime: Runtime, owners: Owners, webhooks: APIRouter, channel_admin: APIRouter) -> FastAPI:
+    # FastAPI's documentation pages load scripts from other sites.
+    app = FastAPI(title="Headrace", version=version("headrace"), docs_url=None, redoc_url=None)
+    app.include_router(webhooks)
+    owner = [Depends(owner_only(runtime.settings.owner_token()))]
+    for router in (Streams(runtime, owners).router, channel_admin):
+        app.include_router(router, dependencies=owner, responses=_PROBLEMS)
+    app.include_router(_probes(runtime))
+    app.include_router(schemas_router(runtime.log.codec))
+
+    @app.exception_handler(Unavailable)
+    async def unavailable(_: Request, error: Unavailable) -> Response:
+        return JSONResponse({"detail": str(error)}, 503, {"Retry-After": "1"})
+
+    @app.exception_handler(RequestValidationError)
+    async def invalid(_: Request, error: RequestValidationError) -> Response:
+        faults = (f"{fault['loc'][-1]}: {fault['msg']}" for fault in error.errors())
+        return JSONResponse({"detail": "; ".join(faults)}, 422)
+
+    return app
+
+
+def _probes(runtime: Runtime) -> APIRouter:
+    router = APIRouter(tags=["operations"])
+
+    @router.get("/healthz")
+    async def alive() -> dict[str, str]:
+        return {"status": "ok"}
+
+    @router.get("/readyz", responses={503: {"model": Problem}})
+    async def ready() -> JSONResponse:
+        status, body = runtime.readiness()
+        return JSONResponse(body, status)
+
+    @router.get("/metrics", response_class=Response)
+    async def metrics() -> Response:
+        return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)
+
+    return router

@@ -1,0 +1,50 @@
+"""What the API answers, for OpenAPI. The owners' JSON is passed on without going through these."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+
+class Problem(BaseModel):
+    detail: str
+
+
+class Accepted(BaseModel):
+    path: str
+    idempotency_key: str = Field(description="Send the input again with this key, and it still counts once.")
+
+
+class StoredEvent(BaseModel):
+    type: str
+    path: str
+    incarnation: int
+    offset: int
+    time: datetime
+    idempotency_key: str | None
+    cause: int | None
+    provenance: str
+    payload: Any
+
+
+class Reply(BaseModel):
+    text: str
+    type: str = Field(description="Of the event that answered, such as turn.completed or turn.failed.")
+    offset: int
+
+
+class EventPage(BaseModel):
+    events: list[StoredEvent]
+    has_more: bool
+
+
+class SessionSummary(BaseModel):
+    path: str
+    offset: int
+    time: datetime
+    status: Literal["idle", "working", "waiting"]
+
+
+class SessionPage(BaseModel):
+    sessions: list[SessionSummary]
+    has_more: bool

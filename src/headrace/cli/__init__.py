@@ -1,0 +1,44 @@
+"""The `headrace` command. Each command imports what it needs when it runs, so `--help` stays quick."""
+
+import os
+import sys
+import traceback
+
+import typer
+
+from headrace.cli import serving, sessions
+from headrace.errors import HeadraceError
+from headrace.redaction import redact
+from headrace.settings import read_dotenv
+
+app = typer.Typer(
+    help="A durable, event-sourced harness for AI agents.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (serving.up, serving.run, serving.broker, serving.env):
+    app.command()(command)
+app.command()(sessions.send)
+app.command()(sessions.tail)
+app.command()(sessions.sessions)
+app.command()(sessions.erase)
+
+
+def main() -> None:
+    status = 1
+    try:
+        read_dotenv()
+        app()
+    except SystemExit as ending:
+        status = ending.code if isinstance(ending.code, int) else 1
+    except (HeadraceError, PermissionError, FileExistsError, NotADirectoryError) as error:
+        print(f"headrace: {redact(str(error))}", file=sys.stderr)
+    except Exception:
+        print(redact(traceback.format_exc()), file=sys.stderr)
+    # A thread that is stuck in a tool, or on a dead broker, must not keep the process alive.
+    try:
+        sys.stdout.flush()
+    finally:
+        os._exit(status)

@@ -1,0 +1,106 @@
+"""Commands that talk to sessions."""
+
+import json
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from headrace.cli.api import Api, stream_route
+from headrace.cli.display import event_line, local_time, plain
+from headrace.errors import HeadraceError, Unavailable
+
+RECONNECT_PAUSE_SECONDS = 1
+REPLY_TIMEOUT_SECONDS = 3600
+
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+
+
+def send(
+    path: str,
+    text: Annotated[str, Argument(help="The message, or - to read it from standard input.")],
+    wait: Annotated[bool, Option(help="Wait for the reply.")] = True,
+    key: Annotated[str | None, Option(help="An idempotency key, which makes it safe to send again.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Send a message, and print the reply."""
+    message = {"text": sys.stdin.read() if text == "-" else text}
+    body = {"type": "message.received", "payload": message, "idempotency_key": key}
+    query = {"wait": "reply", "timeout": REPLY_TIMEOUT_SECONDS} if wait else {}
+    answer = Api().call("POST", stream_route(path), body=body, **query)
+    if wait and "text" not in answer:
+        raise HeadraceError(f"the message is stored, but has no reply yet; see `headrace tail {path}`")
+    if as_json:
+        print(json.dumps(answer))
+    elif wait:
+        print(plain(answer["text"]))
+    if answer.get("type") == "turn.failed":
+        raise SystemExit(1)
+
+
+def tail(
+    path: Annotated[str | None, Argument(help="Default: the session that was last active.")] = None,
+    after: Annotated[int, Option(min=0, help="Start after this offset.")] = 0,
+    follow: Annotated[bool, Option(help="Keep printing new events.")] = True,
+    as_json: AsJson = False,
+) -> None:
+    """Print a session's events, step by step."""
+    api = Api()
+    path = path or _latest(api)
+    for event in _live(api, path, after) if follow else stored_events(api, path, after):
+        print(json.dumps(event) if as_json else event_line(event), flush=True)
+
+
+def sessions(
+    prefix: Annotated[str, Argument(help="Only paths that start with this.")] = "", as_json: AsJson = False
+) -> None:
+    """List sessions."""
+    api, found = Api(), list[dict[str, Any]]()
+    page = {"has_more": True}
+    while page["has_more"]:
+        page = answer = api.call(
+            "GET", "/streams", prefix=prefix, after=found[-1]["path"] if found else "", limit=1000
+        )
+        found += answer["sessions"]
+    if as_json:
+        print(json.dumps(found))
+        return
+    width = max((len(session["path"]) for session in found), default=0)
+    for session in found:
+        when = local_time(session["time"], "%Y-%m-%d %H:%M")
+        print(f"{session['path']:<{width}}  {session['status']:<7}  {session['offset']:>6} events  {when}")
+
+
+def erase(path: str) -> None:
+    """Erase a session's history for good."""
+    Api().call("DELETE", stream_route(path))
+
+
+def stored_events(api: Api, path: str, after: int = 0) -> Iterator[dict[str, Any]]:
+    while True:
+        page = api.call("GET", stream_route(path), after=after, limit=1000)
+        yield from page["events"]
+        if not page["has_more"]:
+            return
+        after = page["events"][-1]["offset"]
+
+
+def _live(api: Api, path: str, after: int) -> Iterator[dict[str, Any]]:
+    api.call("GET", stream_route(path), limit=1)  # fail at once if nothing is there to wait for
+    cursor = str(after)
+    while True:
+        with suppress(Unavailable):
+            for place, event in api.follow(path, cursor):
+                cursor = place
+                if "offset" in event:
+                    yield event
+        time.sleep(RECONNECT_PAUSE_SECONDS)
+
+
+def _latest(api: Api) -> str:
+    if not (found := api.call("GET", "/streams", order="recent", limit=1)["sessions"]):
+        raise HeadraceError("there is no session yet; name the path to watch")
+    return str(found[0]["path"])
