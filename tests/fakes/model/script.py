@@ -33,6 +33,8 @@ class Reply:
     """The stream stops after its first piece of text until this is set."""
     breaks: Literal["early", "reset", "error"] | None = None
     """How the stream goes wrong just before its end."""
+    lingers: bool = False
+    """The response stays open after the answer."""
 
 
 @dataclass

@@ -10,13 +10,21 @@ from typing import Literal, Self
 
 from aiohttp import web
 
+from tests.fakes.model.anthropic import Anthropic
+from tests.fakes.model.google import Google
 from tests.fakes.model.openai import OpenAI
+from tests.fakes.model.responses import Responses
 from tests.fakes.model.script import BYTES_PER_TOKEN, TOKENS_PER_IMAGE, Fault, ModelRequest, Reply, Script
 from tests.fakes.model.wire import Refusal, Wire
 
 MAX_REQUEST_BYTES = 64 * 1024 * 1024
 
-_WIRES: dict[str, type[Wire]] = {"openai": OpenAI}
+_WIRES: dict[str, type[Wire]] = {
+    "openai": OpenAI,
+    "responses": Responses,
+    "anthropic": Anthropic,
+    "google": Google,
+}
 _IMAGE_DATA = re.compile(rb'(;base64,|"data": ?")[A-Za-z0-9+/=]+')
 _PHRASES = {status.value: status.phrase for status in HTTPStatus}
 
@@ -29,7 +37,7 @@ class FakeModel:
         script: Script = lambda request: Reply("Hello."),
         *,
         window_tokens: int | None = None,
-        provider: Literal["openai", "anthropic", "google"] = "openai",
+        provider: Literal["openai", "responses", "anthropic", "google"] = "openai",
         name: str | None = None,
     ) -> None:
         self.script = script
@@ -43,6 +51,8 @@ class FakeModel:
         self.transcript = "A voice message."
         self.recordings: list[bytes] = []
         self.open_calls = 0
+        self.client_ports: set[int] = set()
+        self._forgotten: list[web.RequestHandler] = []
 
     async def __aenter__(self) -> Self:
         app = web.Application(client_max_size=MAX_REQUEST_BYTES)
@@ -55,17 +65,25 @@ class FakeModel:
         return self
 
     async def __aexit__(self, *exception: object) -> None:
-        await self._runner.cleanup()
+        await self.stop()
+
+    async def stop(self) -> None:
+        if self._runner.server:
+            await self._runner.cleanup()
 
     @property
     def env(self) -> dict[str, str]:
         return {"HEADRACE_MODEL": self.name, **self.wire.env(self.url)}
 
-    @property
-    def open_connections(self) -> int:
-        return len(self._runner.server.connections)
+    def forget_connections(self) -> None:
+        """Like a gateway that timed them out: each open connection is reset when it is next used."""
+        self._forgotten = self._runner.server.connections
 
     async def _complete(self, http: web.Request) -> web.StreamResponse:
+        self.client_ports.add(http.protocol.peername[1])
+        if http.protocol in self._forgotten:
+            http.transport.abort()
+            return web.Response()
         if not self.wire.accepts_key(http.headers):
             return self._refuse(self.wire.bad_key_status, "API key not valid. Please pass a valid API key.")
         try:
@@ -122,6 +140,8 @@ class FakeModel:
             elif reply.breaks == "reset":
                 await asyncio.sleep(0)
                 http.transport.abort()
+            elif reply.lingers:
+                await asyncio.Event().wait()
         except ConnectionError:
             pass  # The client hung up, as a cancelled call does.
         return response
