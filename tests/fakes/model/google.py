@@ -105,7 +105,7 @@ class Google(Wire):
         }
 
     def overflow_message(self, tokens: int, window_tokens: int) -> str:
-        return f"The input token count ({tokens}) exceeds the maximum number of tokens allowed ({window_tokens})."
+        return f"The input token count ({tokens}) exceeds the maximum number allowed ({window_tokens})."
 
 
 def _field(fields: Json, *spellings: str) -> Json | None:

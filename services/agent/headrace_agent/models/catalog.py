@@ -20,6 +20,7 @@ import orjson
 MAX_ENTRY_BYTES = 64 * 1024
 MAX_CACHED_MODELS = 256
 
+_LEGEND_KEY = "sample_spec"
 _LONG_CONTEXT_PRICE = re.compile(r"input_cost_per_token_above_(\d+)k_tokens")
 
 
@@ -66,7 +67,7 @@ def facts_about(name: str) -> Facts:
         entry = _read_entry(key)
         if alias_of := entry.get("alias_of"):
             entry = _read_entry(alias_of)
-        if "litellm_provider" in entry:
+        if "litellm_provider" in entry and key != _LEGEND_KEY:
             return Facts(
                 provider=entry["litellm_provider"],
                 mode=entry.get("mode", "chat"),

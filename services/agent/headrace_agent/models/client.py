@@ -16,8 +16,7 @@ from headrace_agent.models.assembly import Assembly
 from headrace_agent.models.catalog import MAX_CACHED_MODELS, facts_about
 from headrace_agent.models.deadline import Deadline
 from headrace_agent.models.direct import Direct
-from headrace_agent.models.failures import ModelError
-from headrace_agent.models.images import ImageFilter
+from headrace_agent.models.failures import ModelError, from_connection
 from headrace_agent.models.routes import DEMO, Route, find_route
 from headrace_agent.models.settings import ModelSettings
 from headrace_agent.models.through_litellm import LiteLLM
@@ -39,7 +38,6 @@ class Models:
             partial(find_route, always_litellm=settings.always_litellm)
         )
         self._litellm = LiteLLM(timeout_s=settings.first_token_seconds + settings.stream_idle_seconds)
-        self._images = ImageFilter()
 
     async def __aenter__(self) -> Self:
         routes = [self._route(name) for name in self._names]
@@ -66,15 +64,11 @@ class Models:
             if request.model == DEMO:
                 return await demo.answer(request, on_text)
             route = self._route(request.model)
-            request = self._images.apply(route, request)
             assembly = Assembly(on_text)
             await self._listen(route, request, assembly)
             return assembly.answer(route.name, usage.measure(assembly.usage, route, request, assembly.chars))
         except Exception as error:
-            failure = _as_model_error(error)
-            if self._images.learn_from(failure, request):
-                failure = ModelError("unavailable", f"retrying without images: {failure.message}", 0)
-            raise failure from None
+            raise _as_model_error(error) from None
 
     async def transcribe(self, audio: bytes, name: str, media_type: str) -> str | None:
         """None if no transcription model is set. Raises only ModelError."""
@@ -123,6 +117,6 @@ def _as_model_error(error: Exception) -> ModelError:
     if isinstance(error, HeadraceError):  # A name that a session chose before this worker's settings changed.
         return ModelError("rejected", str(error))
     if isinstance(error, aiohttp.ClientError | OSError):
-        return ModelError("unavailable", f"the connection failed: {str(error) or type(error).__name__}")
+        return from_connection(error)
     log.debug("A model's response could not be read", exc_info=error)
     return ModelError("unavailable", f"the response could not be read: {type(error).__name__}: {error}")

@@ -13,6 +13,8 @@ NOTE_FILE = "headrace-demo.txt"
 WORD_PAUSE_S = 0.005
 MAX_QUOTE_CHARS = 120
 
+# The core puts the time above some messages.
+_TIME_LINE = re.compile(r"\A\[.*\d:\d\d.*\]\n")
 _INTRODUCTION = "I am Headrace's demo model: a script, not an AI."
 _REAL_MODELS = (
     "For a real model, set ANTHROPIC_API_KEY, OPENAI_API_KEY or GEMINI_API_KEY and start again. "
@@ -21,7 +23,11 @@ _REAL_MODELS = (
 
 
 async def answer(request: Request, on_text: Callable[[str], None]) -> Answer:
-    said = [_quote(message.text) for message in request.messages if isinstance(message, UserMessage)]
+    said = [
+        _quote(_TIME_LINE.sub("", message.text))
+        for message in request.messages
+        if isinstance(message, UserMessage)
+    ]
     results = _results_of_this_turn(request.messages)
     if remaining := _plan(request, said)[len(results) :]:
         text = f"The scripted demo model calls `{remaining[0].name}`."

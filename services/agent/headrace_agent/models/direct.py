@@ -13,7 +13,13 @@ from yarl import URL
 from headrace_agent.core.request import Prompt, Request
 from headrace_agent.models.assembly import Assembly
 from headrace_agent.models.encoding import decode, encode
-from headrace_agent.models.failures import MAX_ERROR_BYTES, ModelError, from_chunk, from_response
+from headrace_agent.models.failures import (
+    MAX_ERROR_BYTES,
+    ModelError,
+    from_chunk,
+    from_response,
+    is_stale_connection,
+)
 from headrace_agent.models.rendering import SYSTEM_SEPARATOR, render_conversation, render_options
 from headrace_agent.models.routes import Route
 
@@ -24,12 +30,6 @@ MAX_CACHED_PROMPTS = 128
 MAX_CACHED_ENDPOINTS = 256
 # aiohttp asks for larger bodies as a stream, so that writing one doesn't hold the loop.
 MAX_WHOLE_BODY_BYTES = 1024 * 1024
-
-_STALE_CONNECTION = (
-    aiohttp.ServerDisconnectedError,
-    aiohttp.ClientOSError,
-    aiohttp.ClientConnectionResetError,
-)
 
 
 class Direct:
@@ -48,8 +48,8 @@ class Direct:
         body = encode_request(route, request)
         try:
             response = await endpoint.post(self._pooled, body)
-        except _STALE_CONNECTION as error:
-            if isinstance(error, aiohttp.ClientConnectorError):
+        except aiohttp.ClientError as error:
+            if not is_stale_connection(error):
                 raise
             # The server may have dropped an idle connection, and with it the rest of the pool.
             response = await endpoint.post(self._fresh, body)

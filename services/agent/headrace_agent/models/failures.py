@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
 from typing import Any
 
+import aiohttp
 import orjson
 
 from headrace.events.steps import FailureKind
@@ -45,6 +46,8 @@ _BAD_REASONING = _any_of(
     r"signature|reasoning_(content|details)|encrypted[_ ]content",
     r"thinking.{0,3} block|expected .thinking|'reasoning' item|of type 'reasoning'|item with id 'rs_",
 )
+# Local servers say these with a 500, but the same request would fail again.
+_UNSUPPORTED = _any_of(r"image input is not supported|failed to (load|process|decode) image|requires --jinja")
 _GARBLED_CALL = _any_of(r"tool_use_failed|output_parse_failed")
 _RETRY_DELAY = re.compile(r"retryDelay\W+([\d.]+)s")
 _TEMPORARY_STATUSES = (408, 409, 425, 498, 499)
@@ -65,6 +68,16 @@ def from_response(status: int | None, body: str, headers: Mapping[str, str] | No
     summary = _summary(body)
     message = f"HTTP {status}: {summary}".removesuffix(": ") if status else summary
     return ModelError(_classify(status, body), message, _retry_after_s(headers or {}, body))
+
+
+def from_connection(error: BaseException) -> ModelError:
+    return ModelError("unavailable", f"the connection failed: {str(error) or type(error).__name__}")
+
+
+def is_stale_connection(error: BaseException | None) -> bool:
+    """Whether this is how a kept-alive connection fails once the server has dropped it."""
+    dropped = aiohttp.ServerDisconnectedError | aiohttp.ClientOSError | aiohttp.ClientConnectionResetError
+    return isinstance(error, dropped) and not isinstance(error, aiohttp.ClientConnectorError)
 
 
 def from_chunk(error: Any) -> ModelError:
@@ -88,6 +101,8 @@ def _classify(status: int | None, body: str) -> FailureKind:
         return "rate_limited"
     if _OVERFLOW.search(body):
         return "overflow"
+    if _UNSUPPORTED.search(body):
+        return "rejected"
     if status is None or status >= 500 or status in _TEMPORARY_STATUSES:
         return "unavailable"
     if _GARBLED_CALL.search(body):

@@ -5,6 +5,8 @@ from headrace_agent.models.encoding import Json
 CALLS = "calls"
 """In stored reasoning: the extra fields of each tool call, by position. All else belongs on the message."""
 
+# With these, litellm puts a Responses answer's items back in their order.
+_LAYOUT_FIELDS = ("phase", "openai_responses_replay")
 _TEXT_FIELDS = ("reasoning_content", "reasoning")
 FIELDS = frozenset(
     (*_TEXT_FIELDS, "thinking_blocks", "reasoning_items", "reasoning_details", "provider_specific_fields")
@@ -18,6 +20,7 @@ class Reasoning:
         self._items: dict[str, Json] = {}
         self._details: list[Json] = []
         self._signatures: list[str] = []
+        self._layout: Json = {}
 
     def add(self, delta: Json) -> int:
         """Take a delta's reasoning, and return roughly how many characters it held."""
@@ -35,7 +38,9 @@ class Reasoning:
         for detail in delta.get("reasoning_details") or ():
             self._add_detail(detail)
             chars += _size(detail)
-        for signature in (delta.get("provider_specific_fields") or {}).get("thought_signatures") or ():
+        specific = delta.get("provider_specific_fields") or {}
+        self._layout |= {name: specific[name] for name in _LAYOUT_FIELDS if specific.get(name)}
+        for signature in specific.get("thought_signatures") or ():
             self._signatures.append(signature)
             chars += len(signature)
         return chars
@@ -43,11 +48,12 @@ class Reasoning:
     def fields(self) -> Json:
         # A block without a signature was cut short, and would be refused.
         blocks = [block for block in self._blocks if block.get("signature") or block.get("data")]
+        signatures = {"thought_signatures": self._signatures} if self._signatures else {}
         found: Json = {
             "thinking_blocks": blocks,
             "reasoning_items": list(self._items.values()),
             "reasoning_details": self._details,
-            "provider_specific_fields": self._signatures and {"thought_signatures": self._signatures},
+            "provider_specific_fields": self._layout | signatures,
         }
         if not (self._blocks or self._items or self._details):  # These hold the same text.
             found |= {name: "".join(parts) for name, parts in self._texts.items()}

@@ -14,6 +14,7 @@ from headrace.events.steps import Image
 from headrace_agent.core.request import AssistantMessage, Prompt, Request, ToolMessage
 from headrace_agent.models import reasoning
 from headrace_agent.models.encoding import Json
+from headrace_agent.models.images import with_usable_images
 from headrace_agent.models.routes import Route
 
 SYSTEM_SEPARATOR = "\n\n"
@@ -60,6 +61,8 @@ def render_conversation(route: Route, request: Request) -> list[Json]:
     # Most providers take images only from the user, and nothing may come between the results of one step.
     after_results: list[Json] = []
     for message in request.messages:
+        if not isinstance(message, AssistantMessage) and message.images:
+            message = with_usable_images(route, message)
         if isinstance(message, ToolMessage):
             content: str | list[Json] = message.text
             if message.images and route.is_claude:
@@ -88,8 +91,9 @@ def render_conversation(route: Route, request: Request) -> list[Json]:
 
 
 def _assistant(route: Route, message: AssistantMessage) -> Json:
-    # The empty string, since several compatible servers refuse null.
-    rendered: Json = {"role": "assistant", "content": message.text}
+    # Several compatible servers refuse null, while litellm turns the empty string into a blank block.
+    no_text = "" if route.direct_url else None
+    rendered: Json = {"role": "assistant", "content": message.text or no_text}
     if message.tool_calls:
         rendered["tool_calls"] = [
             {

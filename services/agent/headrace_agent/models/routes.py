@@ -30,6 +30,7 @@ class Route:
     direct_url: str
     """The base of a chat completions API. Empty if calls go through litellm."""
     has_custom_url: bool
+    uses_openai_responses: bool
     key: str = field(repr=False)
     is_claude: bool
     """Claude needs cache marks and tools beside past calls, and takes images in tool results."""
@@ -87,6 +88,7 @@ def find_route(name: str, always_litellm: bool = False) -> Route:
         facts=facts,
         direct_url="" if needs_litellm else url,
         has_custom_url=bool(custom_url),
+        uses_openai_responses=provider_name == "openai" and bool(needs_responses),
         key=key,
         is_claude=is_claude,
         roles_alternate=is_mistral or "gemma" in model_id.lower(),

@@ -5,16 +5,30 @@ import copy
 import importlib
 import logging
 import os
+import re
 from collections.abc import Callable
 from typing import Any
+
+import aiohttp
 
 from headrace_agent.core.request import Request
 from headrace_agent.models.assembly import Assembly
 from headrace_agent.models.encoding import Json
-from headrace_agent.models.failures import MAX_ERROR_BYTES, ModelError, from_response
+from headrace_agent.models.failures import (
+    MAX_ERROR_BYTES,
+    ModelError,
+    from_connection,
+    from_response,
+    is_stale_connection,
+)
 from headrace_agent.models.rendering import render_conversation, render_options, render_system
 from headrace_agent.models.routes import Route
 
+# Each try may draw another dead connection from litellm's pool.
+MAX_RECONNECTS = 2
+MAX_WRAPPERS = 16
+
+_CLASS_NAMES = re.compile(r"^([\w.]+(Error|Exception)\b[ :-]*)+")
 # litellm reads these as it is imported.
 _ENVIRONMENT = {
     "LITELLM_OFFLINE_MODE": "true",
@@ -46,18 +60,33 @@ class LiteLLM:
         # Copied, because litellm edits tool schemas in place.
         options = copy.deepcopy(render_options(route, request.prompt, request.may_call_tools))
         options["messages"] = render_system(route, request) + render_conversation(route, request)
-        try:
-            chunks = await self._litellm.acompletion(**options | self._call_options(route))
+        options |= self._call_options(route)
+        if route.uses_openai_responses:
+            # The journal holds the reasoning, so that nothing depends on what OpenAI stores.
+            options["model"] = f"openai/responses/{route.model_id.removeprefix('responses/')}"
+            options["extra_body"] = {"store": False, "include": ["reasoning.encrypted_content"]}
+        for reconnects_left in reversed(range(MAX_RECONNECTS + 1)):
             try:
-                async for chunk in chunks:
-                    assembly.add(chunk.model_dump(exclude_none=True, warnings=False))
-                    heard()
-            finally:
-                await chunks.aclose()
-        except ModelError:
-            raise
-        except Exception as error:
-            raise _translate(error) from None
+                await self._read(options, assembly, heard)
+                return
+            except ModelError:
+                raise
+            except Exception as error:
+                if assembly.chars or not reconnects_left or not is_stale_connection(_connection_error(error)):
+                    raise _translate(error) from None
+
+    async def _read(self, options: Json, assembly: Assembly, heard: Callable[[], None]) -> None:
+        chunks = await self._litellm.acompletion(**options)
+        # Closing `chunks` doesn't reach the connection beneath a Responses stream.
+        beneath = getattr(getattr(chunks, "completion_stream", None), "streaming_response", None)
+        try:
+            async for chunk in chunks:
+                assembly.add(chunk.model_dump(exclude_none=True, warnings=False))
+                heard()
+        finally:
+            await chunks.aclose()
+            if beneath is not None and hasattr(beneath, "aclose"):
+                await beneath.aclose()
 
     async def transcribe(self, route: Route, audio: bytes, name: str, media_type: str) -> str:
         try:
@@ -88,8 +117,20 @@ def _import_litellm() -> Any:
     return litellm
 
 
+def _connection_error(error: BaseException | None) -> BaseException | None:
+    """aiohttp's own error, which litellm wraps several times and reports as a 500."""
+    for _ in range(MAX_WRAPPERS):
+        if error is None or isinstance(error, aiohttp.ClientError):
+            return error
+        error = error.__cause__ or error.__context__
+    return None
+
+
 def _translate(error: BaseException) -> ModelError:
+    if cause := _connection_error(error):
+        return from_connection(cause)
     error = getattr(error, "original_exception", None) or error
     headers = getattr(error, "litellm_response_headers", None)
     headers = headers or getattr(getattr(error, "response", None), "headers", None)
-    return from_response(getattr(error, "status_code", None), str(error)[:MAX_ERROR_BYTES], headers)
+    text = _CLASS_NAMES.sub("", str(error)[:MAX_ERROR_BYTES])
+    return from_response(getattr(error, "status_code", None), text, headers)
