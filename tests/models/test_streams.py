@@ -81,9 +81,8 @@ async def test_a_stale_connection_costs_no_failure(rig):
     assert len(rig.fake.requests) == 3
 
 
-async def test_concurrent_calls_are_not_queued(start):
-    calls = 300
-    rig = await start()
+@pytest.mark.parametrize(("path", "calls"), [("openai", 300), ("anthropic", 110)])
+async def test_concurrent_calls_are_not_queued(rig, calls):
     all_arrived = asyncio.Barrier(calls)
 
     async def script(request):

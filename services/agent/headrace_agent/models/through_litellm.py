@@ -27,6 +27,9 @@ from headrace_agent.models.routes import Route
 # Each try may draw another dead connection from litellm's pool.
 MAX_RECONNECTS = 2
 MAX_WRAPPERS = 16
+# In effect no limit. Zero would not do: litellm then leaves aiohttp's default of 100 in force.
+MAX_CONNECTIONS = 1_000_000
+MAX_LOGGING_THREADS = 2
 
 _CLASS_NAMES = re.compile(r"^([\w.]+(Error|Exception)\b[ :-]*)+")
 # litellm reads these as it is imported.
@@ -35,8 +38,9 @@ _ENVIRONMENT = {
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",
     "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
     "LITELLM_MODE": "PRODUCTION",  # Or it loads a .env from wherever it finds one.
-    "AIOHTTP_CONNECTOR_LIMIT": "0",
-    "AIOHTTP_CONNECTOR_LIMIT_PER_HOST": "0",
+    "AIOHTTP_CONNECTOR_LIMIT": str(MAX_CONNECTIONS),
+    "AIOHTTP_CONNECTOR_LIMIT_PER_HOST": str(MAX_CONNECTIONS),
+    "LOGGING_EXECUTOR_MAX_THREADS": str(MAX_LOGGING_THREADS),
 }
 
 
