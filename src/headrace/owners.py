@@ -4,9 +4,10 @@ import asyncio
 from collections.abc import AsyncIterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import aiohttp
+import orjson
 
 from headrace.errors import Unavailable
 from headrace.events.plumbing import OwnerAnnounced
@@ -86,6 +87,12 @@ class Owners:
 
     async def ask_about(self, path: str, question: str, **query: str | int) -> tuple[int, bytes]:
         return await self.ask(self._topics.partition_of(path), question, {"path": path, **query})
+
+    async def ask_all(self, question: str, **query: str | int) -> list[Any]:
+        """Every partition's list, joined."""
+        partitions = range(self._topics.partitions)
+        answers = await asyncio.gather(*(self.ask(number, question, query) for number in partitions))
+        return [item for _, body in answers for item in orjson.loads(body)]
 
     async def follow(self, path: str, cursor: str) -> AsyncIterator[tuple[str, str]]:
         """Each event as its cursor and JSON, and each token with an empty cursor. Outlasts any failover."""

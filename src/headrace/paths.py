@@ -3,9 +3,12 @@
 import re
 
 MAX_PATH_LENGTH = 512
+RESERVED = "/_"
+"""Headrace's own sessions start with this."""
 
 # No `#`: journal keys use it as their separator.
 _SEGMENT = re.compile(r"[\w.:@=+~-]+")
+_CHILD = re.compile(r"(.+)/sub/[0-9]{1,9}(?:@([0-9]{1,9}))?")
 
 
 def checked_path(path: str) -> str:
@@ -25,3 +28,23 @@ def checked_path(path: str) -> str:
 def is_under(path: str, prefix: str) -> bool:
     """Whether `path` is `prefix` or below it, by whole segments."""
     return f"{path}/".startswith(prefix.rstrip("/") + "/")
+
+
+def scope_path(scope: str) -> str:
+    """The reserved session that holds what a user's or group's sessions share."""
+    return f"{RESERVED}scopes/{scope}"
+
+
+def child_name(number: int, parent_incarnation: int) -> str:
+    # With the incarnation, a path that was erased never meets its old children again.
+    return f"{number}@{parent_incarnation}" if parent_incarnation else str(number)
+
+
+def child_path(parent: str, name: str) -> str:
+    return f"{parent}/sub/{name}"
+
+
+def parent_of(path: str) -> tuple[str, int] | None:
+    """The parent's path and incarnation, if `path` is a sub-agent's."""
+    child = _CHILD.fullmatch(path) if "/sub/" in path else None
+    return (child[1], int(child[2] or 0)) if child else None

@@ -19,7 +19,15 @@ from headrace.settings import Cluster
 TOKEN = "owner-token-for-tests"
 PATIENCE_SECONDS = 90
 HEADRACE = str(Path(sys.executable).with_name("headrace"))
-_KEPT_VARIABLES = ("PATH", "HOME", "LANG", "TMPDIR", "XDG_CACHE_HOME", "SSL_CERT_FILE", "HEADRACE_MAVEN_MIRROR")
+_KEPT_VARIABLES = (
+    "PATH",
+    "HOME",
+    "LANG",
+    "TMPDIR",
+    "XDG_CACHE_HOME",
+    "SSL_CERT_FILE",
+    "HEADRACE_MAVEN_MIRROR",
+)
 
 
 async def until(condition, what="the condition"):
@@ -206,7 +214,9 @@ class Deployment:
     def log(self):
         """`async with deployment.log() as log`: the topics themselves."""
         fields = {name.removeprefix("HEADRACE_").lower(): value for name, value in self.env.items()}
-        return open_log(Cluster(**{name: value for name, value in fields.items() if name in Cluster.model_fields}))
+        return open_log(
+            Cluster(**{name: value for name, value in fields.items() if name in Cluster.model_fields})
+        )
 
 
 async def records(log, topic):

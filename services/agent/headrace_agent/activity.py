@@ -8,6 +8,7 @@ from headrace.clock import now_ms
 from headrace.events import Event
 from headrace.events.delivery import ActivitySignalled
 from headrace.kafka.log import Log
+from headrace.paths import parent_of
 from headrace_agent.core.endings import SILENCE
 from headrace_agent.core.state import Session
 from headrace_agent.runner import Runner
@@ -37,7 +38,7 @@ class Activity:
         now = now_ms()
         before, self._shown = self._shown, {}
         for runner in runners:
-            if not (runner.session.turn and runner.running and self._channels.claims(runner.path)):
+            if not (_is_at_work(runner) and self._has_chat(runner.path)):
                 continue
             key, message_id, since = _latest_input(runner.session)
             shown = before.pop(runner.path, _Shown(key, message_id, since or now))
@@ -51,6 +52,9 @@ class Activity:
         for path, shown in before.items():
             self._send(path, shown, has_ended=True)
 
+    def _has_chat(self, path: str) -> bool:
+        return self._channels.claims(path) and not parent_of(path)
+
     def _send(self, path: str, shown: _Shown, *, has_ended: bool) -> None:
         signal = ActivitySignalled(
             input_key=shown.input_key,
@@ -61,6 +65,11 @@ class Activity:
         self._log.signal(
             self._log.topics.acks, Event(path=path, time=now_ms(), provenance="agent", payload=signal)
         )
+
+
+def _is_at_work(runner: Runner) -> bool:
+    turn = runner.session.turn
+    return bool(turn and (runner.running or any(call.child and not call.result for call in turn.calls)))
 
 
 def _latest_input(session: Session) -> tuple[str, str, int]:

@@ -146,7 +146,7 @@ class Group:
         async def seek() -> None:
             self._kafka.seek(TopicPartition(*tp), offset)
 
-        # In this order nothing fetched after the seek is filtered out. What was fetched before it is a repeat.
+        # In this order, nothing that is fetched after the seek is filtered out.
         consumer.resume_partitions({tp})
         consumer._read_offset.pop(tp, None)
         with suppress(Unavailable):  # a rebalance has begun, and will seek again

@@ -4,16 +4,16 @@ The watermark is the last inbox offset handled. It lives in the journal, so it m
 partition, and no input is dropped or repeated whatever Kafka's committed offset says.
 """
 
-from headrace.errors import Unavailable
+from headrace.errors import HeadraceError, Unavailable
 from headrace.events import Custom, Event
-from headrace.events.codec import FromNewerRelease, Undecodable
+from headrace.events.codec import FromNewerRelease
 from headrace.events.inputs import Input
 from headrace.kafka.large import is_part
 from headrace.kafka.log import Log
 from headrace.kafka.records import Fetched
 from headrace.paths import checked_path
 from headrace_agent.journal.lease import Lease
-from headrace_agent.sessions import Sessions
+from headrace_agent.sessions import Refused, Sessions
 
 MAX_UNCOMMITTED_BYTES = 8 * 2**20
 MAX_KEY_CHARS = 1024
@@ -47,7 +47,7 @@ class Inbox:
         except Exception as error:
             if self._lease.lane.failure:
                 raise self._lease.lane.failure from error
-            reason = str(error) if isinstance(error, Undecodable) else f"the session broke on it: {error!r}"
+            reason = str(error) if isinstance(error, HeadraceError) else f"the session broke on it: {error!r}"
             await self._log.reject(record, reason)
         self.watermark = record.offset
         if self._lease.lane.queued_bytes > MAX_UNCOMMITTED_BYTES:
@@ -55,17 +55,15 @@ class Inbox:
 
     def _checked(self, event: Event, record: Fetched) -> Event:
         if not isinstance(event.payload, Input | Custom):
-            raise Undecodable(f"only the agent may write {event.type}")
+            raise Refused(f"only the agent may write {event.type}")
         try:
             checked_path(event.path)
         except ValueError as error:
-            raise Undecodable(str(error)) from None
+            raise Refused(str(error)) from None
         if (partition := self._log.topics.partition_of(event.path)) != record.partition:
-            raise Undecodable(
-                f"{event.path} belongs on partition {partition}; partition by murmur2 of the path"
-            )
+            raise Refused(f"{event.path} belongs on partition {partition}; partition by murmur2 of the path")
         if not 0 <= event.time <= MAX_TIME_MS or len(event.idempotency_key or "") > MAX_KEY_CHARS:
-            raise Undecodable("the time or the idempotency key is out of range")
+            raise Refused("the time or the idempotency key is out of range")
         if event.idempotency_key:
             return event
         return event.model_copy(update={"idempotency_key": f"inbox:{record.offset}"})

@@ -15,6 +15,7 @@ from headrace.events.steps import (
 )
 from headrace.tools import RetryLater, ToolContext
 from headrace_agent.attachments import Attachments
+from headrace_agent.core.budgets import daily_excess
 from headrace_agent.core.prompting import summary_request, thinking_request
 from headrace_agent.core.request import Request
 from headrace_agent.core.sizes import text_tokens, tokens_of
@@ -23,6 +24,8 @@ from headrace_agent.core.work import Compact, FetchAttachment, RunTool, Step, Th
 from headrace_agent.models import ModelError, Models
 from headrace_agent.profiles import Profiles
 from headrace_agent.runner import Runner
+from headrace_agent.scopes import Scopes
+from headrace_agent.session_tools.caller import CALLER, Caller
 from headrace_agent.tools import Toolbox, ToolResult, Workspaces
 
 FIRST_BACKOFF_MS = 500
@@ -46,9 +49,10 @@ class Performer:
         workspaces: Workspaces,
         profiles: Profiles,
         attachments: Attachments,
+        scopes: Scopes,
     ) -> None:
         self._models, self._toolbox, self._workspaces = models, toolbox, workspaces
-        self._profiles, self._attachments = profiles, attachments
+        self._profiles, self._attachments, self._scopes = profiles, attachments, scopes
 
     async def perform(self, runner: Runner, step: Step) -> Payload:
         match step:
@@ -73,6 +77,10 @@ class Performer:
 
     async def _think(self, runner: Runner, step: Think) -> Payload:
         profile = self._profiles.of(runner.path)
+        if (view := await self._scopes.view(runner.session.scope)) and (
+            excess := daily_excess(runner.session, view.spent_today, profile.rules.limits)
+        ):
+            return excess
         runner.journal.keep_prompt(profile.prompt_hash, profile.stored_prompt)
         request = thinking_request(runner.session, profile.prompt, step)
         after = runner.draft_after = runner.session.offset
@@ -125,12 +133,13 @@ class Performer:
         if not rule.read_only:
             runner.append(ToolStarted(index=step.index, call_id=request.id, name=request.name), step.cause)
             await runner.journal.committed()
-        session = runner.session
+        session, caller = runner.session, Caller(runner, step)
+        CALLER.set(caller)
         context = ToolContext(
             path=runner.path,
-            caller=session.turn.caller if session.turn else "",
+            caller=caller.turn.caller,
             scope=session.scope,
-            idempotency_key=f"{runner.path}#{runner.incarnation}#{step.cause}#{step.index}",
+            idempotency_key=caller.key,
             workspace=self._workspaces.folder(session.scope),
             max_output_chars=step.max_output_chars,
         )

@@ -11,7 +11,7 @@ from pydantic import AfterValidator, Field
 from headrace.config import Config, Section
 from headrace.errors import HeadraceError
 from headrace.events.plumbing import PromptStored
-from headrace.paths import checked_path, is_under
+from headrace.paths import checked_path, is_under, parent_of
 from headrace_agent.core.endings import SILENCE
 from headrace_agent.core.request import Prompt
 from headrace_agent.core.rules import Limits, Rules, ToolRule
@@ -81,25 +81,30 @@ class Profiles:
     def __init__(self, agents: Agents, models: Models, toolbox: Toolbox) -> None:
         self._agents, self._models, self._toolbox = agents, models, toolbox
         self._tools: Mapping[str, Tool] | None = None
-        self._profiles: dict[str, Profile] = {}
+        self._profiles: dict[tuple[str, bool], Profile] = {}
         self.of("/")
 
     def of(self, path: str) -> Profile:
         if self._tools is not self._toolbox.tools:  # an MCP server's tools have changed
-            self._profiles = {name: self._build(name) for name in self._agents.sections}
+            self._profiles = {
+                (name, is_child): self._build(name, is_child)
+                for name in self._agents.sections
+                for is_child in (False, True)
+            }
             self._tools = self._toolbox.tools
-        return self._profiles[self._agents.name_for(path)]
+        return self._profiles[self._agents.name_for(path), parent_of(path) is not None]
 
     def rules_of(self, path: str) -> Rules:
         return self.of(path).rules
 
-    def _build(self, name: str) -> Profile:
+    def _build(self, name: str, is_child: bool) -> Profile:
         section = self._agents.sections[name]
         tools = [
             tool
             for tool in self._toolbox.tools.values()
             if (section.tools is None or tool.name in section.tools)
             and self._toolbox.policy(tool.name) != "deny"
+            and not (is_child and tool.name == "delegate_task")
         ]
         schemas = tuple(
             {"name": t.name, "description": t.description, "parameters": t.parameters} for t in tools
@@ -114,9 +119,15 @@ class Profiles:
             raise HeadraceError(f"the prompt and tools of agent {name} are over {MAX_PROMPT_BYTES:,} bytes")
         rules = Rules(
             models=self._agents.models[name],
-            tools={t.name: ToolRule(t.read_only, t.rerunnable, self._toolbox.policy(t.name)) for t in tools},
+            tools={
+                t.name: ToolRule(
+                    t.read_only, t.rerunnable, "ask" if self._toolbox.policy(t.name) == "ask" else "allow"
+                )
+                for t in tools
+            },
             window_tokens=self._models.window_tokens,
             model_fault=_model_fault,
+            other_models=tuple(model for models in self._agents.models.values() for model in models),
             prompt_tokens=text_tokens(stored.system + stored.tools),
             limits=self._agents.limits,
         )

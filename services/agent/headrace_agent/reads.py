@@ -18,8 +18,11 @@ from headrace.events.public import as_json, iso_time
 from headrace.events.steps import Ending
 from headrace.owners import POLL_SECONDS, Cursor
 from headrace.settings import Environment
+from headrace_agent.core.overview import approvals_of, schedules_of
 from headrace_agent.feed import Watcher
+from headrace_agent.journal.loading import load_session
 from headrace_agent.partition import Partition
+from headrace_agent.scopes import local_view
 from headrace_agent.worker import Worker
 
 Handler = Callable[[web.Request, Partition], Awaitable[web.StreamResponse]]
@@ -58,6 +61,23 @@ async def _sessions(request: web.Request, partition: Partition) -> web.StreamRes
             for h in heads
         ]
     )
+
+
+async def _scope(request: web.Request, partition: Partition) -> web.StreamResponse:
+    return _json((await local_view(partition, request.query["path"])).model_dump())
+
+
+async def _pending(request: web.Request, partition: Partition) -> web.StreamResponse:
+    """A page of the sessions that wait for something, each with its schedules or its approvals."""
+    query = request.query
+    describe = {"schedules": schedules_of, "approvals": approvals_of}[query["kind"]]
+    found = []
+    heads = partition.store.waiting_heads(query["prefix"], query["after"], int(query["limit"]))
+    for head in heads:
+        session, _ = await load_session(partition.lease, head)
+        found.append({"path": head.path, "items": describe(session)})
+        await asyncio.sleep(0)
+    return _json(found)
 
 
 async def _outcome(request: web.Request, partition: Partition) -> web.StreamResponse:
@@ -153,6 +173,8 @@ async def serving_reads(worker: Worker, settings: ReadSettings, broker: str) -> 
     """Yields the server's URL."""
     app = web.Application()
     for name, handler in {
+        "scope": _scope,
+        "pending": _pending,
         "events": _events,
         "sessions": _sessions,
         "outcome": _outcome,

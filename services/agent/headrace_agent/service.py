@@ -9,15 +9,18 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from headrace.channels import Channels
+from headrace.owners import Owners
 from headrace.runtime import Runtime
 from headrace.settings import load
 from headrace_agent import driver
 from headrace_agent.attachments import Attachments
 from headrace_agent.models import Models, ModelSettings, choose_models
-from headrace_agent.partition import Crew
+from headrace_agent.partition import Crew, Partition
 from headrace_agent.performer import Performer
 from headrace_agent.profiles import DEFAULT_AGENT, Agents, Profiles
 from headrace_agent.reads import ReadSettings, serving_reads
+from headrace_agent.scopes import Scopes
+from headrace_agent.session_tools import SESSION_TOOLS
 from headrace_agent.tools import Toolbox, Workspaces
 from headrace_agent.worker import Worker
 
@@ -25,9 +28,10 @@ from headrace_agent.worker import Worker
 @asynccontextmanager
 async def serve(runtime: Runtime) -> AsyncIterator[None]:
     async with AsyncExitStack() as stack:
-        crew = await _assemble(runtime, stack)
+        partitions: dict[int, Partition] = {}
+        crew = await _assemble(runtime, partitions, stack)
         folder = stack.enter_context(_free_store_folder(runtime))
-        worker = Worker(runtime, folder, crew)
+        worker = Worker(runtime, folder, crew, partitions)
         worker.pass_phrase = secrets.token_hex(24)
         reads = serving_reads(worker, load(ReadSettings), runtime.log.cluster.brokers[0])
         worker.url = await stack.enter_async_context(reads)
@@ -38,17 +42,21 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
         yield
 
 
-async def _assemble(runtime: Runtime, stack: AsyncExitStack) -> Crew:
+async def _assemble(runtime: Runtime, partitions: dict[int, Partition], stack: AsyncExitStack) -> Crew:
     model_settings = load(ModelSettings)
     agents = Agents(runtime.config, choose_models(model_settings))
     runtime.banner["Model"] = ", then ".join(agents.models[DEFAULT_AGENT])
     names = {name for names in agents.models.values() for name in names}
     models = await stack.enter_async_context(Models(model_settings, names))
     channels = await stack.enter_async_context(Channels(runtime.config))
-    toolbox = await stack.enter_async_context(Toolbox(runtime.settings, runtime.config))
+    toolbox = await stack.enter_async_context(Toolbox(runtime.settings, runtime.config, SESSION_TOOLS))
     workspaces = Workspaces(runtime.settings)
     profiles = Profiles(agents, models, toolbox)
-    performer = Performer(models, toolbox, workspaces, profiles, Attachments(channels, models, workspaces))
+    owners = await stack.enter_async_context(Owners(runtime.control, runtime.log.topics))
+    scopes = Scopes(partitions, runtime.log.topics, owners)
+    performer = Performer(
+        models, toolbox, workspaces, profiles, Attachments(channels, models, workspaces), scopes
+    )
     return Crew(performer, profiles.rules_of, channels)
 
 

@@ -4,9 +4,13 @@ import asyncio
 from collections.abc import Callable
 
 from headrace.clock import now_ms
+from headrace.errors import HeadraceError, Unavailable
 from headrace.events import Event
-from headrace.events.codec import Codec
+from headrace.events.codec import Codec, FromNewerRelease
 from headrace.events.inputs import SessionErased
+from headrace_agent import metrics
+from headrace_agent.core import schedules
+from headrace_agent.core.breaker import is_reaction
 from headrace_agent.core.outgoing import outgoing
 from headrace_agent.core.rules import Rules
 from headrace_agent.core.state import Session
@@ -18,6 +22,10 @@ from headrace_agent.runner import Performer, Runner
 LINGER_SECONDS = 0.005
 # Long enough for a reply's receipt to find its session still loaded.
 IDLE_MS = 2000
+
+
+class Refused(HeadraceError):
+    """The input belongs in `dead-letters`."""
 
 
 class Sessions:
@@ -38,7 +46,8 @@ class Sessions:
         self.is_draining = False
 
     def append(self, event: Event, encoded: tuple[bytes, str], source: int | None, due: int | None) -> None:
-        self._lease.append(event, encoded, source, due, relay=outgoing(event) is not None)
+        self._lease.append(event, encoded, source, due, relay=bool(outgoing(event)))
+        metrics.count(event)
 
     def send(self, *, may_linger: bool) -> None:
         if not may_linger:
@@ -56,10 +65,15 @@ class Sessions:
         if self.has_key(path, key):
             return
         if isinstance(event.payload, SessionErased):
-            self._erase(event, source)
+            await self._erase(event, source)
             return
         if event.incarnation is None or event.incarnation == self._incarnation(path):
-            (await self.runner(path)).receive(event, source)
+            runner = await self.runner(path)
+            if runner.session.echoes.is_paused and is_reaction(event):
+                raise Refused(f"{path} is paused, because its events were feeding themselves")
+            if schedules.is_over_limit(runner.session, event.payload):
+                raise Refused(f"{path} has {schedules.MAX_SCHEDULES} schedules already")
+            runner.receive(event, source)
 
     def has_key(self, path: str, key: str) -> bool:
         runner = self.runners.get(path)
@@ -108,10 +122,18 @@ class Sessions:
         known = self.runners.get(path) or self._store.head(path)
         return known.incarnation if known else 0
 
-    def _erase(self, request: Event, source: int) -> None:
+    async def _erase(self, request: Event, source: int) -> None:
         path = request.path
+        try:
+            children = (await self.runner(path)).session.children_started
+        except (Unavailable, FromNewerRelease):
+            raise
+        except Exception:  # a session that is too broken to load can still be erased
+            children = 0
         incarnation = self._incarnation(path) + 1
-        marker = request.model_copy(update={"incarnation": incarnation, "offset": 0})
+        marker = request.model_copy(
+            update={"incarnation": incarnation, "offset": 0, "payload": SessionErased(children=children)}
+        )
         self.append(marker, self.encode(marker), source, None)
         self.send(may_linger=False)
         if old := self.runners.get(path):

@@ -19,6 +19,7 @@ from headrace.kafka.records import Fetched
 from headrace.owners import announce
 from headrace.retry import persist
 from headrace.runtime import Runtime
+from headrace_agent import metrics
 from headrace_agent.journal.lease import Lease, LeaseLost
 from headrace_agent.journal.store import Store
 from headrace_agent.partition import Crew, Partition
@@ -43,16 +44,17 @@ class Group(Protocol):
 class Worker:
     group: Group
 
-    def __init__(self, runtime: Runtime, folder: Path, crew: Crew) -> None:
+    def __init__(self, runtime: Runtime, folder: Path, crew: Crew, partitions: dict[int, Partition]) -> None:
         self._runtime, self._log, self._folder = runtime, runtime.log, folder
         self._crew = crew
         self.url = self.pass_phrase = ""
-        self.partitions: dict[int, Partition] = {}
+        self.partitions = partitions
         """Those that are being served."""
         self._assigned: set[int] | None = None
         self._tenures: dict[int, asyncio.Task[None]] = {}
         self._held_back: dict[int, str] = {}
         self._is_stopping = False
+        metrics.SESSIONS.set_function(lambda: sum(len(p.sessions.runners) for p in partitions.values()))
         runtime.control.watchers.append(self._notice_rival)
 
     def problem(self) -> str | None:

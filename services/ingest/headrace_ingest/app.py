@@ -11,7 +11,9 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from headrace.errors import Unavailable
 from headrace.owners import Owners
 from headrace.runtime import Runtime
+from headrace.timezone import owner_timezone
 from headrace_ingest.auth import owner_only
+from headrace_ingest.pending import pending_router
 from headrace_ingest.schemas import schemas_router
 from headrace_ingest.shapes import Problem
 from headrace_ingest.streams import Streams
@@ -25,9 +27,10 @@ _PROBLEMS: dict[int | str, dict[str, Any]] = {
 def build_app(runtime: Runtime, owners: Owners, webhooks: APIRouter, channel_admin: APIRouter) -> FastAPI:
     # FastAPI's documentation pages load scripts from other sites.
     app = FastAPI(title="Headrace", version=version("headrace"), docs_url=None, redoc_url=None)
+    owner_timezone()  # a bad setting stops start-up
     app.include_router(webhooks)
     owner = [Depends(owner_only(runtime.settings.owner_token()))]
-    for router in (Streams(runtime, owners).router, channel_admin):
+    for router in (Streams(runtime, owners).router, pending_router(owners), channel_admin):
         app.include_router(router, dependencies=owner, responses=_PROBLEMS)
     app.include_router(_probes(runtime))
     app.include_router(schemas_router(runtime.log.codec))

@@ -48,3 +48,32 @@ class SessionSummary(BaseModel):
 class SessionPage(BaseModel):
     sessions: list[SessionSummary]
     has_more: bool
+
+
+class PendingPage(BaseModel):
+    next: str | None = Field(description="Pass it as `after` for the next page, which may be empty.")
+
+
+class Schedule(BaseModel):
+    path: str
+    id: str
+    task: str
+    due_at: datetime
+    cron: str
+    timezone: str
+
+
+class SchedulePage(PendingPage):
+    schedules: list[Schedule]
+
+
+class Approval(BaseModel):
+    path: str
+    approval_id: str
+    name: str
+    arguments: str
+    expires_at: datetime
+
+
+class ApprovalPage(PendingPage):
+    approvals: list[Approval]

@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Annotated, Any, Literal
 
 import orjson
-from fastapi import APIRouter, Depends, Header, HTTPException, Query, Request, Response
+from fastapi import APIRouter, Header, HTTPException, Query, Request, Response
 from sse_starlette import EventSourceResponse, ServerSentEvent
 
 from headrace.clock import now_ms
@@ -15,13 +15,12 @@ from headrace.errors import Unavailable
 from headrace.events import Event, Payload
 from headrace.events.inputs import AgentTriggered, SessionErased, Utterance
 from headrace.owners import Cursor, Owners
-from headrace.paths import MAX_PATH_LENGTH, checked_path
 from headrace.runtime import Runtime
 from headrace_ingest import shapes
 from headrace_ingest.appending import MAX_KEY_CHARS, YAML_TYPES, Appended, read_input
 from headrace_ingest.documents import as_yaml
+from headrace_ingest.queries import MAX_PAGE_LENGTH, AfterPath, PageLength, Prefix, SessionPath
 
-MAX_PAGE_LENGTH = 1000
 DEFAULT_WAIT_SECONDS = 300
 MAX_WAIT_SECONDS = 3600
 ERASE_WAIT_SECONDS = 15
@@ -37,17 +36,6 @@ _APPEND_BODY = {
         "multipart/form-data": _TEXT_FORM,
     },
 }
-
-
-async def _session_path(path: str) -> str:
-    try:
-        return checked_path("/" + path.removesuffix("/"))
-    except ValueError as error:
-        raise HTTPException(400, str(error)) from None
-
-
-SessionPath = Annotated[str, Depends(_session_path)]
-PageLength = Annotated[int, Query(ge=1, le=MAX_PAGE_LENGTH)]
 
 
 class Streams:
@@ -77,10 +65,10 @@ class Streams:
         idempotency_key: Annotated[str | None, Header(min_length=1, max_length=MAX_KEY_CHARS)] = None,
     ) -> Response:
         """Append an event. 202 means that Kafka has it, also when a wait ran out of time."""
-        payload, key_in_body = await read_input(request)
+        payload, envelope = await read_input(request)
         if wait == "reply" and not isinstance(payload, Utterance | AgentTriggered):
             raise HTTPException(422, "this event starts no turn, so it gets no reply; use wait=commit")
-        key = await self._store(path, payload, key_in_body or idempotency_key)
+        key = await self._store(path, payload, envelope.idempotency_key or idempotency_key, envelope.cause)
         if wait and (outcome := await self._outcome(path, key, wait, seconds)):
             return _negotiated(request, outcome)
         return _accepted(request, path, key)
@@ -105,40 +93,34 @@ class Streams:
     async def list_sessions(
         self,
         request: Request,
-        prefix: Annotated[str, Query(max_length=MAX_PATH_LENGTH)] = "",
-        after: Annotated[
-            str, Query(max_length=MAX_PATH_LENGTH, description="The last path that you have.")
-        ] = "",
+        prefix: Prefix = "",
+        after: AfterPath = "",
         limit: PageLength = MAX_PAGE_LENGTH,
         order: Literal["path", "recent"] = "path",
     ) -> Response:
         """Sessions whose path starts with `prefix`."""
-        query: dict[str, str | int] = {
-            "prefix": "/" + prefix.removeprefix("/"),
-            "after": after,
-            "limit": limit + 1,
-            "order": order,
-        }
-        partitions = range(self._log.topics.partitions)
-        answers = await asyncio.gather(
-            *(self._owners.ask(number, "sessions", query) for number in partitions)
+        found = await self._owners.ask_all(
+            "sessions", prefix=prefix, after=after, limit=limit + 1, order=order
         )
-        found = [session for _, body in answers for session in orjson.loads(body)]
         found.sort(
             key=lambda session: session["time" if order == "recent" else "path"], reverse=order == "recent"
         )
         return _negotiated(request, orjson.dumps({"sessions": found[:limit], "has_more": len(found) > limit}))
 
     async def erase(self, request: Request, path: SessionPath) -> Response:
-        """Erase a session for good. 202 means that it will be, once an agent service is running."""
-        key = await self._store(path, SessionErased(), None)
-        if await self._outcome(path, key, "commit", ERASE_WAIT_SECONDS):
-            return Response(status_code=204)
-        return _accepted(request, path, key)
+        """Erase a session and its sub-agents for good. 202 means that it waits for an agent service."""
+        key = await self._store(path, SessionErased())
+        if not await self._outcome(path, key, "commit", ERASE_WAIT_SECONDS):
+            return _accepted(request, path, key)
+        return Response(status_code=204)
 
-    async def _store(self, path: str, payload: Payload, key: str | None) -> str:
+    async def _store(
+        self, path: str, payload: Payload, key: str | None = None, cause: int | None = None
+    ) -> str:
         key = key or uuid.uuid4().hex
-        event = Event(path=path, time=now_ms(), idempotency_key=key, provenance="owner", payload=payload)
+        event = Event(
+            path=path, time=now_ms(), idempotency_key=key, cause=cause, provenance="owner", payload=payload
+        )
         await self._log.store(self._log.topics.inbox, event)
         return key
 

@@ -6,7 +6,7 @@ import traceback
 
 import typer
 
-from headrace.cli import serving, sessions
+from headrace.cli import pending, serving, sessions
 from headrace.errors import HeadraceError
 from headrace.redaction import redact
 from headrace.settings import read_dotenv
@@ -24,6 +24,8 @@ app.command()(sessions.send)
 app.command()(sessions.tail)
 app.command()(sessions.sessions)
 app.command()(sessions.erase)
+app.add_typer(pending.schedules, name="schedules")
+app.add_typer(pending.approvals, name="approvals")
 
 
 def main() -> None:

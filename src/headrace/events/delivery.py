@@ -13,6 +13,13 @@ class File(Value):
     data: bytes
 
 
+class Choice(Value):
+    """A button. Pressing it is the same as typing the command."""
+
+    label: str
+    command: str
+
+
 class ReplyRequested(Input):
     """Send this to the user. Every record in `replies` is one, with the `offset` of its journal event."""
 
@@ -20,6 +27,7 @@ class ReplyRequested(Input):
     text: str = ""
     """Markdown."""
     files: tuple[File, ...] = ()
+    choices: tuple[Choice, ...] = ()
     reply_to: str = ""
 
 

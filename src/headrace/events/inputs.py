@@ -1,11 +1,21 @@
 """What the outside world says to a session, through the inbox."""
 
-from pydantic import Field
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
 
 from headrace.events.envelope import Payload, Value
+from headrace.paths import checked_path, scope_path
 
 OWNER_SCOPE = "owner"
-COMMANDS = ("new", "stop", "status", "model", "usage", "compact", "help")
+COMMANDS = ("new", "stop", "status", "model", "usage", "compact", "approve", "deny", "help")
+
+
+def _checked_scope(scope: str) -> str:
+    return scope and checked_path(scope_path(scope)) and scope
+
+
+Scope = Annotated[str, AfterValidator(_checked_scope)]
 
 
 class Input(Payload):
@@ -25,10 +35,16 @@ class Attachment(Value):
 class Utterance(Input):
     sender: str = ""
     """Who spoke, such as `telegram:42`. Empty for the owner's API calls."""
-    scope: str = ""
+    scope: Scope = ""
     """The user or group whose workspace and memory the session uses. Empty leaves it unchanged."""
     message_id: str = ""
     """The platform's id for the message, to reply or react to."""
+    is_owner: bool = False
+    """The sender is the owner, in a chat that others share."""
+
+    @property
+    def has_owners_rights(self) -> bool:
+        return self.is_owner or self.scope == OWNER_SCOPE or not self.sender
 
 
 class MessageReceived(Utterance):
@@ -59,13 +75,15 @@ class AgentTriggered(Input):
 
     TYPE = "agent.triggered"
     text: str = ""
-    scope: str = ""
+    scope: Scope = ""
 
 
 class SessionErased(Input):
     """The session's history was erased. Stored as offset 0 of the path's next incarnation."""
 
     TYPE = "session.erased"
+    children: int = 0
+    """How many sub-agents it had started. The relay erases those too."""
 
 
 def parse_command(text: str) -> tuple[str, str] | None:

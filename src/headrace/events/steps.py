@@ -7,6 +7,7 @@ from headrace.events.envelope import Payload, Value
 FailureKind = Literal[
     "rate_limited", "unavailable", "overflow", "unusable", "bad_reasoning", "denied", "rejected"
 ]
+Outcome = Literal["ok", "error", "interrupted", "unknown"]
 
 
 class ToolCall(Value):
@@ -92,7 +93,7 @@ class ToolFinished(ToolStep):
 
     TYPE = "tool.finished"
     output: str
-    outcome: Literal["ok", "error", "interrupted", "unknown"] = "ok"
+    outcome: Outcome = "ok"
     images: tuple[Image, ...] = ()
     duration_ms: int = 0
 

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
@@ -63,7 +64,12 @@ class Topics:
 
     def partition_of(self, path: str) -> int:
         """As Java's default partitioner chooses."""
-        return int(murmur2(path.encode()) & 0x7FFFFFFF) % self.partitions
+        return _hash(path) % self.partitions
+
+
+@lru_cache(maxsize=4096)  # murmur2 is pure Python, and a turn asks for the same paths many times
+def _hash(path: str) -> int:
+    return int(murmur2(path.encode()) & 0x7FFFFFFF)
 
 
 async def ensure_topics(cluster: Cluster) -> Topics:

@@ -1,11 +1,13 @@
 """What is owed while the latest answer has tool calls without results."""
 
-from headrace.events.steps import ToolFinished
+from headrace_agent.core.approvals import owed_for_approval, owed_for_question
+from headrace_agent.core.children import result_of_delegation
+from headrace_agent.core.results import finish
 from headrace_agent.core.rules import Rules
 from headrace_agent.core.sizes import BYTES_PER_TOKEN
-from headrace_agent.core.state import Call, Session, Turn
+from headrace_agent.core.state import Session, Turn
 from headrace_agent.core.thinking import candidates
-from headrace_agent.core.work import Append, RunTool, Wait, Work
+from headrace_agent.core.work import RunTool, Wait, Work
 
 MAX_CALLS_PER_ANSWER = 64
 MAX_OUTPUT_CHARS = 64_000
@@ -16,40 +18,50 @@ WINDOW_SHARE_PER_STEP = 0.5
 def owed_for_calls(session: Session, turn: Turn, now: int, rules: Rules) -> list[Work]:
     """Neighbouring read-only calls run together. Any other runs alone, in its place."""
     step_chars = rules.window_tokens(candidates(session, rules)[0]) * BYTES_PER_TOKEN * WINDOW_SHARE_PER_STEP
-    max_output_chars = max(MIN_OUTPUT_CHARS, min(MAX_OUTPUT_CHARS, int(step_chars / len(turn.calls))))
+    max_chars = max(MIN_OUTPUT_CHARS, min(MAX_OUTPUT_CHARS, int(step_chars / len(turn.calls))))
     work: list[Work] = []
+    is_first = True
     for index, call in enumerate(turn.calls):
         if call.result:
             continue
-        if reason := _refusal(turn, index, call, rules):
-            return [refuse(turn, index, reason)]
-        read_only = rules.tools[call.request.name].read_only
-        if work and not read_only:
+        rule = rules.tools.get(call.request.name)
+        runs_alone = rule is not None and not rule.read_only
+        if runs_alone and not is_first:
             break
-        work.append(
-            Wait(call.retry_at) if call.retry_at > now else RunTool(turn.answered_at, index, max_output_chars)
-        )
-        if not read_only:
+        if item := _owed_for_call(session, turn, index, now, rules, max_chars):
+            work.append(item)
+        if runs_alone:
             break
+        is_first = False
     return work
 
 
-def refuse(turn: Turn, index: int, reason: str) -> Append:
-    request = turn.calls[index].request
-    finished = ToolFinished(
-        index=index, call_id=request.id, name=request.name, output=reason, outcome="error"
+def _owed_for_call(
+    session: Session, turn: Turn, index: int, now: int, rules: Rules, max_chars: int
+) -> Work | None:
+    call = turn.calls[index]
+    if call.child:
+        return result_of_delegation(session, turn, index, max_chars)
+    if call.question:
+        return owed_for_question(session, turn, index, call.question, now)
+    if reason := _refusal(turn, index, rules):
+        note = " An earlier attempt had started, and may have taken effect." if call.has_started else ""
+        return finish(turn, index, reason + note)
+    needs_approval = call.approval or (
+        rules.tools[call.request.name].policy == "ask" and not call.has_started
     )
-    return Append(finished, turn.answered_at)
+    if needs_approval and not call.is_approved:
+        return owed_for_approval(session, turn, index, now, rules)
+    return Wait(call.retry_at) if call.retry_at > now else RunTool(turn.answered_at, index, max_chars)
 
 
-def _refusal(turn: Turn, index: int, call: Call, rules: Rules) -> str | None:
-    name = call.request.name
+def _refusal(turn: Turn, index: int, rules: Rules) -> str | None:
+    name = turn.calls[index].request.name
     if turn.was_cut_off:
         return "Error: not run, because your answer was cut off at the length limit. Do it in smaller pieces."
     if index >= MAX_CALLS_PER_ANSWER:
         return f"Error: not run, because one answer may make at most {MAX_CALLS_PER_ANSWER} calls."
     if name not in rules.tools:
-        return f"Error: there is no tool named {name[:100]!r}. The tools are: {', '.join(rules.tools) or 'none'}."
-    if rules.tools[name].policy != "allow":
-        return f"Error: the owner has not allowed {name}."
+        known = ", ".join(rules.tools) or "none"
+        return f"Error: there is no tool named {name[:100]!r}. The tools are: {known}."
     return None

@@ -3,9 +3,10 @@
 from collections.abc import Callable
 
 from headrace.events.context import ContextCleared, SessionConfigured
-from headrace.events.inputs import OWNER_SCOPE
 from headrace.events.steps import CommandAnswered, Usage
 from headrace_agent.core import endings
+from headrace_agent.core.approvals import decide, undecided
+from headrace_agent.core.children import stop_child
 from headrace_agent.core.rules import Rules
 from headrace_agent.core.state import Command, Session
 from headrace_agent.core.thinking import candidates, choose_model, compaction, room_tokens
@@ -18,6 +19,7 @@ HELP = """\
 /model: show the model; `/model NAME` changes it, `/model default` undoes that
 /usage: tokens and cost
 /compact: summarise the conversation to make room
+/approve ID, /deny ID: decide on a call that waits for permission
 /help: this list"""
 
 
@@ -35,8 +37,10 @@ def owed_for_commands(session: Session, now: int, rules: Rules) -> Work | None:
 
 
 def _stop(session: Session, command: Command, _: Rules) -> Append | str:
+    if stop := stop_child(session, background_too=True, cause=command.offset):
+        return stop
     if not session.turn:
-        return "Nothing is running."
+        return "Stopped." if command.is_done else "Nothing is running."
     return endings.cancel(session, session.turn, "Stopped.", command.offset, (command.key,))
 
 
@@ -51,12 +55,15 @@ def _new(session: Session, command: Command, _: Rules) -> Append | str:
 def _status(session: Session, _: Command, rules: Rules) -> str:
     model = candidates(session, rules)[0]
     tokens = max(session.transcript.measured_tokens, session.transcript.tokens + rules.prompt_tokens)
-    return f"{activity(session)}\nModel: {model}\nContext: about {tokens:,} of {rules.window_tokens(model):,} tokens"
+    context = f"about {tokens:,} of {rules.window_tokens(model):,} tokens"
+    return f"{activity(session)}\nModel: {model}\nContext: {context}"
 
 
 def activity(session: Session) -> str:
     if not session.turn:
         return "Idle."
+    if waiting := undecided(session):
+        return f"Waiting for approval: {', '.join(waiting)}."
     if running := [call.request.name for call in session.turn.calls if not call.result]:
         return f"Running {running[0]}, at step {session.turn.steps}."
     return "Waiting for the model to come back." if session.attempts.troubles else "Thinking."
@@ -67,10 +74,10 @@ def _model(session: Session, command: Command, rules: Rules) -> Append | str:
     wanted = "" if name.lower() == "default" else name
     if not name or wanted == session.model:
         return f"Model: {candidates(session, rules)[0]}"
-    if wanted and wanted not in rules.models:
+    if wanted and wanted not in (offered := dict.fromkeys(rules.models + rules.other_models)):
         # The owner pays, so others choose among the models that the owner set up.
-        if command.request.sender and command.request.scope != OWNER_SCOPE:
-            return f"You can choose from: {', '.join(rules.models)}"
+        if not command.request.has_owners_rights:
+            return f"You can choose from: {', '.join(offered)}"
         if fault := rules.model_fault(wanted):
             return fault
     return Append(SessionConfigured(model=wanted), command.offset)
@@ -112,4 +119,6 @@ _COMMANDS: dict[str, Callable[[Session, Command, Rules], Append | str]] = {
     "status": _status,
     "model": _model,
     "usage": _usage,
+    "approve": decide,
+    "deny": decide,
 }

@@ -1,8 +1,12 @@
 """The ways in which a turn ends (G5)."""
 
-from headrace.events.steps import ToolFinished, TurnCancelled, TurnCompleted, TurnFailed
+from headrace.events.steps import TurnCancelled, TurnCompleted, TurnFailed
+from headrace_agent.core.children import result_of_delegation, stop_child
+from headrace_agent.core.results import finish
 from headrace_agent.core.state import Session, Turn
 from headrace_agent.core.work import Append
+
+MAX_KEPT_OUTCOME_CHARS = 4000
 
 SILENCE = "NO_REPLY"
 """The whole of an answer that the user is not to get."""
@@ -28,19 +32,18 @@ def cancel(
     return _abandon(session, turn, TurnCancelled, text, through, also_settles)
 
 
-def interrupt_call(turn: Turn) -> Append | None:
-    """The result for the first call that has none."""
+def interrupt_call(session: Session, turn: Turn) -> Append | None:
+    """The next event on the way to giving every open call a result."""
+    if stop := stop_child(session, background_too=False):
+        return stop
     for index, call in enumerate(turn.calls):
-        if not call.result:
-            output = "Interrupted, perhaps after taking some effect." if call.has_started else "Interrupted."
-            finished = ToolFinished(
-                index=index,
-                call_id=call.request.id,
-                name=call.request.name,
-                output=output,
-                outcome="interrupted",
-            )
-            return Append(finished, turn.answered_at)
+        if call.result:
+            continue
+        if call.child in session.children:
+            return result_of_delegation(session, turn, index, MAX_KEPT_OUTCOME_CHARS)
+        has_acted = call.has_started or call.child
+        output = "Interrupted, perhaps after taking some effect." if has_acted else "Interrupted."
+        return finish(turn, index, output, "interrupted")
     return None
 
 
@@ -53,7 +56,7 @@ def _abandon(
     also_settles: tuple[str, ...],
 ) -> Append:
     """Give each open call its result, and then end the turn with every message up to `through`."""
-    if interrupted := interrupt_call(turn):
+    if interrupted := interrupt_call(session, turn):
         return interrupted
     unseen = [message for message in session.unseen if message.offset <= through]
     settles = (*turn.keys, *(message.key for message in unseen), *also_settles)

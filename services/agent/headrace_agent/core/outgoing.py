@@ -1,15 +1,58 @@
 """What leaves a session. It is a journal event first, and depends on that event alone."""
 
-from headrace.events import Event
-from headrace.events.delivery import ReplyRequested
+from headrace.events import Event, Payload
+from headrace.events.approvals import ApprovalDecided, ApprovalRequested
+from headrace.events.between import Addressed
+from headrace.events.delivery import Choice, ReplyRequested
+from headrace.events.inputs import SessionErased
+from headrace.events.schedules import ScheduleCreated
 from headrace.events.steps import Ending
+from headrace.paths import child_name, child_path, parent_of
+from headrace_agent.core.approvals import addressee
 
 
-def outgoing(event: Event) -> Event | None:
-    """The reply that a journal event calls for."""
-    match event.payload:
-        case ReplyRequested():
-            return event
+def outgoing(event: Event) -> list[Event]:
+    """A reply, which keeps the session's path, or inputs for other sessions."""
+    payload = event.payload
+    if isinstance(payload, Addressed):
+        return (
+            [_input(event, payload.to, payload.to_incarnation, payload)] if payload.to != event.path else []
+        )
+    if isinstance(payload, SessionErased):
+        erased = (event.incarnation or 0) - 1
+        names = (child_name(number, erased) for number in range(1, payload.children + 1))
+        return [_input(event, child_path(event.path, name), None, SessionErased()) for name in names]
+    if parent := parent_of(event.path):
+        # A child has no chat of its own, and its ending goes to the parent as a report.
+        is_for_user = isinstance(payload, ScheduleCreated | ReplyRequested | ApprovalRequested)
+        return [_input(event, *parent, _reply(payload) or payload)] if is_for_user else []
+    if isinstance(payload, ApprovalDecided) and (child := addressee(payload.approval_id)):
+        return [_input(event, child_path(event.path, child), None, payload)]
+    reply = _reply(payload)
+    return [event.model_copy(update={"payload": reply})] if reply else []
+
+
+def _reply(payload: Payload) -> ReplyRequested | None:
+    match payload:
+        case ReplyRequested() if payload.text or payload.files:
+            return payload
+        case ApprovalRequested(text=text, reply_to=reply_to, approval_id=approval_id):
+            choices = (
+                Choice(label="Approve", command=f"/approve {approval_id}"),
+                Choice(label="Deny", command=f"/deny {approval_id}"),
+            )
+            return ReplyRequested(text=text, reply_to=reply_to, choices=choices)
         case Ending(text=text, reply_to=reply_to) if text:
-            return event.model_copy(update={"payload": ReplyRequested(text=text, reply_to=reply_to)})
+            return ReplyRequested(text=text, reply_to=reply_to)
     return None
+
+
+def _input(event: Event, path: str, incarnation: int | None, payload: Payload) -> Event:
+    return Event(
+        path=path,
+        incarnation=incarnation,
+        time=event.time,
+        idempotency_key=f"{event.path}#{event.incarnation}#{event.offset}",
+        provenance=f"session:{event.path}",
+        payload=payload,
+    )

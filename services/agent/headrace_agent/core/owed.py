@@ -4,13 +4,17 @@ A crash may cut the journal after any event, and `owed` goes on from there. An `
 alone: the runner journals it and asks again.
 """
 
-from headrace_agent.core import endings
+from collections.abc import Iterator
+
+from headrace_agent.core import breaker, budgets, endings
 from headrace_agent.core.calls import owed_for_calls
+from headrace_agent.core.children import owed_for_children
 from headrace_agent.core.commands import owed_for_commands
 from headrace_agent.core.rules import Rules
+from headrace_agent.core.schedules import owed_for_schedules
 from headrace_agent.core.state import Session, Turn
 from headrace_agent.core.thinking import owed_for_model
-from headrace_agent.core.work import Wait, Work
+from headrace_agent.core.work import Append, Wait, Work
 
 MAX_UNKNOWN_OUTCOMES = 3
 MAX_RESUMPTIONS = 12
@@ -21,12 +25,12 @@ _PARKED = (
 
 
 def owed(session: Session, now: int, rules: Rules) -> list[Work]:
-    turn = session.turn
-    if turn and turn.answer is not None:
-        return [endings.complete(turn, turn.answer)]
-    if session.commands and (work := owed_for_commands(session, now, rules)):
-        return [work]
-    return _owed_for_turn(session, turn, now, rules) if turn else []
+    work: list[Work] = []
+    for item in _everything_owed(session, now, rules):
+        if isinstance(item, Append):
+            return [item]
+        work.append(item)
+    return work
 
 
 def due_at(work: list[Work]) -> int | None:
@@ -34,11 +38,31 @@ def due_at(work: list[Work]) -> int | None:
     return min((item.until if isinstance(item, Wait) else 0 for item in work), default=None)
 
 
+def _everything_owed(session: Session, now: int, rules: Rules) -> Iterator[Work]:
+    """The most urgent first."""
+    turn = session.turn
+    if turn and turn.answer is not None:
+        yield endings.complete(turn, turn.answer)
+    if report := budgets.owed_report(session, rules.limits) or breaker.owed_pause(session):
+        yield report
+    if session.commands and (work := owed_for_commands(session, now, rules)):
+        yield work
+    elif turn:
+        yield from _owed_for_turn(session, turn, now, rules)
+    if session.children or session.report:
+        yield from owed_for_children(session, now)
+    if session.schedules and not session.echoes.is_paused:
+        yield from owed_for_schedules(session, now)
+
+
 def _owed_for_turn(session: Session, turn: Turn, now: int, rules: Rules) -> list[Work]:
     if turn.unknown_outcomes >= MAX_UNKNOWN_OUTCOMES or turn.resumptions >= MAX_RESUMPTIONS:
         return [endings.fail(session, turn, _PARKED)]
-    if session.steering == "interrupt" and session.unseen and (interrupted := endings.interrupt_call(turn)):
-        return [interrupted]
     if turn.calls:
+        is_interrupted = session.steering == "interrupt" and any(m.is_from_person for m in session.unseen)
+        if is_interrupted and (interruption := endings.interrupt_call(session, turn)):
+            return [interruption]
         return owed_for_calls(session, turn, now, rules)
+    if refusal := budgets.refusal(session, turn, rules.limits):
+        return [endings.fail(session, turn, refusal)]
     return owed_for_model(session, turn, now, rules)

@@ -6,6 +6,8 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+_YEAR_SECONDS = 366 * 24 * 3600
+
 
 class Limits(BaseModel):
     """The `[limits]` section."""
@@ -14,13 +16,21 @@ class Limits(BaseModel):
 
     steps_per_turn: int = Field(20, ge=1, le=10_000)
     outage_seconds: int = Field(2 * 3600, ge=0)
+    tokens_per_turn: int = Field(10_000_000, ge=1, lt=2**62)
+    usd_per_turn: float = Field(25, gt=0)
+    tokens_per_day: int = Field(250_000_000, ge=1, lt=2**62)
+    usd_per_day: float = Field(250, gt=0)
+    subagent_seconds: int = Field(3600, ge=1, le=_YEAR_SECONDS)
+    approval_seconds: int = Field(7 * 24 * 3600, ge=1, le=_YEAR_SECONDS)
+    approvers: frozenset[str] = frozenset()
+    """Senders, such as `slack:U123`, who may approve besides the owner."""
 
 
 @dataclass(frozen=True, slots=True)
 class ToolRule:
     read_only: bool = False
     rerunnable: bool = False
-    policy: Literal["allow", "ask", "deny"] = "allow"
+    policy: Literal["allow", "ask"] = "allow"
 
 
 @dataclass(frozen=True)
@@ -31,5 +41,7 @@ class Rules:
     window_tokens: Callable[[str], int]
     model_fault: Callable[[str], str | None]
     """Why a model can't be chosen, if it can't."""
+    other_models: tuple[str, ...] = ()
+    """Those of the other named agents, which users and sub-agents may choose too."""
     prompt_tokens: int = 0
     limits: Limits = field(default_factory=Limits)

@@ -1,9 +1,13 @@
 """A session, as its events leave it."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
+from headrace.events.approvals import ApprovalRequested, QuestionAsked
+from headrace.events.between import TaskDelegated, TaskFinished
 from headrace.events.context import Steering
 from headrace.events.inputs import OWNER_SCOPE, Attachment, CommandReceived
+from headrace.events.schedules import ScheduleCreated
 from headrace.events.steps import Image, ModelFailed, ToolCall, Usage
 from headrace_agent.core.request import ToolMessage, UserMessage
 from headrace_agent.core.transcript import Transcript
@@ -19,6 +23,8 @@ class Unseen:
     text: str
     sender: str = ""
     message_id: str = ""
+    is_from_person: bool = False
+    schedule: str = ""
     ready_at: int = 0
     unfetched: dict[int, Attachment] = field(default_factory=dict)
     fetched: dict[int, tuple[str, tuple[Image, ...]]] = field(default_factory=dict)
@@ -41,7 +47,38 @@ class Call:
     has_started: bool = False
     failures: int = 0
     retry_at: int = 0
+    approval: ApprovalRequested | None = None
+    is_approved: bool | None = None
+    question: QuestionAsked | None = None
+    asked_at: int = 0
+    """The offset of the approval request or the question."""
+    child: str = ""
     result: ToolMessage | None = None
+
+
+@dataclass
+class Child:
+    deadline: int
+    is_background: bool
+    ended_at: int = 0
+    """The offset of its outcome."""
+    succeeded: bool = False
+    outcome: str = ""
+
+
+class Spending(NamedTuple):
+    tokens: int = 0
+    cost_usd: float = 0.0
+
+    def plus(self, tokens: int, cost_usd: float) -> "Spending":
+        return Spending(self.tokens + tokens, self.cost_usd + cost_usd)
+
+
+@dataclass
+class Echoes:
+    first_reaction: int = 0
+    weight: int = 0
+    is_paused: bool = False
 
 
 @dataclass
@@ -64,6 +101,7 @@ class Attempts:
     """A provider's refusal showed that messages must fit this."""
     failed_summaries: int = 0
     user_was_told: bool = False
+    is_over_daily_budget: bool = False
 
 
 @dataclass
@@ -80,6 +118,7 @@ class Turn:
     calls: list[Call] = field(default_factory=list)
     """Empty again once all have results."""
     was_cut_off: bool = False
+    has_asked: bool = False
     answer: str | None = None
     results_seen: set[bytes] = field(default_factory=set)
     steps_without_progress: int = 0
@@ -93,6 +132,8 @@ class Turn:
 
 @dataclass
 class Session:
+    path: str = ""
+    incarnation: int = 0
     offset: int = 0
     scope: str = OWNER_SCOPE
     model: str = ""
@@ -108,6 +149,21 @@ class Session:
     turn: Turn | None = None
     attempts: Attempts = field(default_factory=Attempts)
     usage: Usage = field(default_factory=Usage)
+    asides: list[str] = field(default_factory=list)
+    """What the model is to learn with the next message."""
+    schedules: dict[str, ScheduleCreated] = field(default_factory=dict)
+    children: dict[str, Child] = field(default_factory=dict)
+    children_started: int = 0
+    unreported: Spending = field(default_factory=Spending)
+    echoes: Echoes = field(default_factory=Echoes)
+
+    # A child's.
+    task: TaskDelegated | None = None
+    report: TaskFinished | None = None
+
+    # A scope's reserved session's.
+    spending_day: int = 0
+    spent_that_day: Spending = field(default_factory=Spending)
 
 
 def total(first: Usage, second: Usage) -> Usage:

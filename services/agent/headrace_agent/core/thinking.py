@@ -4,10 +4,10 @@ from headrace.events.context import AgentAdvised, ContextPruned
 from headrace.events.delivery import ReplyRequested
 from headrace.events.steps import FailureKind
 from headrace_agent.core import endings
-from headrace_agent.core.fold import MIN_ROOM_TOKENS
 from headrace_agent.core.rules import Rules
 from headrace_agent.core.sizes import text_tokens
 from headrace_agent.core.state import Session, Turn, Unseen
+from headrace_agent.core.turns import MIN_ROOM_TOKENS
 from headrace_agent.core.work import Append, Compact, FetchAttachment, Think, Wait, Work
 
 COMPACT_AT_WINDOW_SHARE = 0.8
@@ -111,7 +111,7 @@ def compaction(session: Session, model: str, room: int, *, is_asked_for: bool = 
 
 def _next_messages(session: Session, turn: Turn) -> list[Unseen]:
     if session.steering == "queue":
-        return [] if turn.steps else session.unseen[:1]
+        return [] if turn.steps and not turn.has_asked else session.unseen[:1]
     return session.unseen[:MAX_MESSAGES_PER_CALL]
 
 

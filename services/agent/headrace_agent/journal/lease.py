@@ -54,8 +54,8 @@ class Lease:
             raise LeaseLost(f"the claim on partition {partition} could not be read back")
         if store.progress.partitions != topics.partitions:
             raise HeadraceError(
-                f"{topics.journal} had {store.progress.partitions} partitions and now has {topics.partitions}, "
-                "which would part sessions from their history; the count must never change"
+                f"{topics.journal} had {store.progress.partitions} partitions, not {topics.partitions}. "
+                "That would part sessions from their history; the count must never change"
             )
         return cls(log, partition, store)
 

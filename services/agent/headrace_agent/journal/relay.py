@@ -1,18 +1,19 @@
 """Publishes what committed events call for, in journal order, at least once.
 
-Receivers drop repeats by the journal position, which only rises within a partition.
+The reply service drops repeats by the journal position, which only rises within a partition.
+Sessions drop them by the idempotency key.
 """
 
 import asyncio
 from functools import partial
 
+from headrace.events.delivery import POSITION_HEADER
 from headrace.kafka.log import Log
 from headrace.retry import persist
 from headrace_agent.core.outgoing import outgoing
 from headrace_agent.journal.lease import Lease
 from headrace_agent.journal.store import Row
 
-POSITION_HEADER = "position"
 MAX_EVENTS_PER_ROUND = 500
 
 
@@ -42,11 +43,13 @@ class Relay:
             await self._has_work.wait()
 
     async def _publish(self, rows: list[Row]) -> None:
-        events = [(row.position, outgoing(await self._lease.read(row))) for row in rows]
+        events = [(row.position, await self._lease.read(row)) for row in rows]
         # Queued without a pause, so that a failure can't let a later one overtake an earlier one.
         writes = [
-            self._log.publish(self._log.topics.replies, event, [(POSITION_HEADER, b"%d" % position)])
+            self._log.publish(self._log.topics.replies, leaving, [(POSITION_HEADER, b"%d" % position)])
+            if leaving.path == event.path
+            else self._log.publish(self._log.topics.inbox, leaving)
             for position, event in events
-            if event
+            for leaving in outgoing(event)
         ]
         await asyncio.gather(*writes)

@@ -16,6 +16,7 @@ from headrace.events.codec import Codec, Undecodable
 from headrace.events.plumbing import PartitionCheckpointed, PartitionClaimed
 from headrace.kafka.large import is_stand_in
 from headrace.kafka.records import SCHEMA_HEADER, Fetched, Record
+from headrace.paths import RESERVED
 from headrace_agent.journal import layout
 
 # A store with another number is thrown away and rebuilt from the journal.
@@ -26,7 +27,8 @@ _TABLES = f"""
 pragma journal_mode = wal;
 pragma synchronous = normal;
 pragma secure_delete = on;
-create table if not exists progress (id integer primary key, position, lease, claim_key, partitions, watermark, relayed);
+create table if not exists progress (
+    id integer primary key, position, lease, claim_key, partitions, watermark, relayed);
 create table if not exists events (
     position integer primary key, path, incarnation, number, key, idempotency_key, relay, fingerprint, value);
 create index if not exists events_by_number on events (path, incarnation, number);
@@ -186,16 +188,20 @@ class Store:
         return Head(*row) if row else None
 
     def heads(self, prefix: str, after: str, limit: int) -> list[Head]:
-        """Sessions that have events, by path."""
-        query = "select * from sessions where path >= ? and path < ? and number > 0 order by path limit ?"
-        bounds = max(prefix, f"{after} "), f"{prefix}\U0010ffff"
-        return [Head(*row) for row in self._db.execute(query, (*bounds, limit))]
+        return self._heads("order by path", prefix, after, limit)
 
     def recent_heads(self, prefix: str, limit: int) -> list[Head]:
-        query = (
-            "select * from sessions where path >= ? and path < ? and number > 0 order by time desc limit ?"
-        )
-        return [Head(*row) for row in self._db.execute(query, (prefix, f"{prefix}\U0010ffff", limit))]
+        return self._heads("order by time desc", prefix, "", limit)
+
+    def waiting_heads(self, prefix: str, after: str, limit: int) -> list[Head]:
+        return self._heads("and due not null order by path", prefix, after, limit)
+
+    def _heads(self, clause: str, prefix: str, after: str, limit: int) -> list[Head]:
+        """Sessions that have events. Reserved ones are left out unless the prefix asks for them."""
+        query = f"""select * from sessions where path >= ? and path < ? and number > 0
+            and (? or substr(path, 1, {len(RESERVED)}) != '{RESERVED}') {clause} limit ?"""
+        values = max(prefix, f"{after} "), f"{prefix}\U0010ffff", prefix.startswith(RESERVED), limit
+        return [Head(*row) for row in self._db.execute(query, values)]
 
     def paths_due(self, earliest: int, latest: int) -> list[str]:
         query = "select path from sessions where due between ? and ? order by due"

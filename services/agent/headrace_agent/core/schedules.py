@@ -1,0 +1,51 @@
+"""A session's schedules. Firing is an event of the session's one writer, so each due time fires once."""
+
+from headrace.calendar import next_due
+from headrace.events import Event, Payload
+from headrace.events.schedules import ScheduleCancelled, ScheduleCreated, ScheduleFired
+from headrace.paths import parent_of
+from headrace_agent.core.state import Session
+from headrace_agent.core.transitions import await_answer, on
+from headrace_agent.core.work import Append, Wait, Work
+
+MAX_SCHEDULES = 200
+
+
+@on(ScheduleCreated)
+def _schedule_created(session: Session, _: Event, schedule: ScheduleCreated) -> None:
+    if not parent_of(session.path):  # a child's schedule goes on to its parent, which outlives it
+        session.schedules[schedule.id] = schedule
+
+
+@on(ScheduleCancelled)
+def _schedule_cancelled(session: Session, _: Event, cancelled: ScheduleCancelled) -> None:
+    session.schedules.pop(cancelled.id, None)
+
+
+@on(ScheduleFired)
+def _schedule_fired(session: Session, event: Event, fired: ScheduleFired) -> None:
+    schedule = session.schedules.pop(fired.id)
+    if fired.next_at is not None:
+        session.schedules[fired.id] = schedule.model_copy(update={"due_at": fired.next_at})
+    # While a turn is held up, say by an approval, repeats must not pile up behind it.
+    if all(message.schedule != fired.id for message in session.unseen):
+        await_answer(
+            session, event, f"[scheduled task {fired.id} is due]\n{schedule.task}"
+        ).schedule = fired.id
+
+
+def is_over_limit(session: Session, payload: Payload) -> bool:
+    is_new = isinstance(payload, ScheduleCreated) and payload.id not in session.schedules
+    return is_new and len(session.schedules) >= MAX_SCHEDULES
+
+
+def owed_for_schedules(session: Session, now: int) -> list[Work]:
+    schedule = min(session.schedules.values(), key=lambda schedule: schedule.due_at)
+    if schedule.due_at > now:
+        return [Wait(schedule.due_at)]
+    try:
+        # Counted from now, so downtime gives one run and never a burst.
+        next_at = next_due(schedule.cron, schedule.timezone, now) if schedule.cron else None
+    except ValueError:
+        next_at = None
+    return [Append(ScheduleFired(id=schedule.id, due_at=schedule.due_at, next_at=next_at))]

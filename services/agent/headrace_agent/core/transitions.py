@@ -1,0 +1,41 @@
+"""How each part of the core says what an event does to a session."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from headrace.events import Event, Payload
+from headrace_agent.core.state import Session, Turn, Unseen
+
+_P = TypeVar("_P", bound=Payload)
+Transition = Callable[[Session, Event, _P], None]
+
+TRANSITIONS: defaultdict[type[Payload], list[Transition[Any]]] = defaultdict(list)
+"""Those of one event touch different parts of the state, so their order doesn't matter."""
+
+
+def on(*kinds: type[_P]) -> Callable[[Transition[_P]], Transition[_P]]:
+    def register(transition: Transition[_P]) -> Transition[_P]:
+        for kind in kinds:
+            TRANSITIONS[kind].append(transition)
+        return transition
+
+    return register
+
+
+def current_turn(session: Session) -> Turn:
+    assert session.turn, "a step was journalled outside a turn"
+    return session.turn
+
+
+def await_answer(session: Session, event: Event, text: str) -> Unseen:
+    """Start a turn with this text, or add it to the one that is running."""
+    if not session.started_at:
+        session.started_at = session.time_told_at = event.time
+    session.turn = session.turn or Turn()
+    text = "\n\n".join([*session.asides, text])
+    session.asides = []
+    session.unseen.append(
+        Unseen(event.offset, event.time, event.idempotency_key or f"offset:{event.offset}", text)
+    )
+    return session.unseen[-1]

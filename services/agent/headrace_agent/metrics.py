@@ -1,0 +1,36 @@
+"""Prometheus metrics, counted from the events that this worker appends."""
+
+from functools import cache
+
+from prometheus_client import Counter, Gauge, Histogram
+
+from headrace.events import Event
+from headrace.events.context import ContextCompacted
+from headrace.events.steps import ModelAnswered, ModelFailed, ToolFailed, ToolFinished
+
+_BUCKETS = (0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
+
+EVENTS = Counter("headrace_events", "Events appended to the journal", ["type"])
+STEP_SECONDS = Histogram("headrace_step_seconds", "How long steps took", ["kind"], buckets=_BUCKETS)
+RETRIES = Counter("headrace_step_failures", "Failed attempts at a step", ["kind"])
+TOKENS = Counter("headrace_tokens", "Tokens, as providers counted them", ["direction"])
+COST = Counter("headrace_cost_usd", "What model calls cost, by litellm's prices")
+SESSIONS = Gauge("headrace_sessions_in_memory", "Sessions that this worker has loaded")
+
+_events_of = cache(EVENTS.labels)
+_seconds_of = cache(STEP_SECONDS.labels)
+_tokens_of = cache(TOKENS.labels)
+
+
+def count(event: Event) -> None:
+    payload = event.payload
+    _events_of(payload.TYPE).inc()
+    if isinstance(payload, ModelAnswered | ContextCompacted):
+        _seconds_of("model").observe(payload.duration_ms / 1000)
+        _tokens_of("input").inc(payload.usage.input_tokens)
+        _tokens_of("output").inc(payload.usage.output_tokens)
+        COST.inc(payload.usage.cost_usd)
+    elif isinstance(payload, ToolFinished):
+        _seconds_of("tool").observe(payload.duration_ms / 1000)
+    elif isinstance(payload, ModelFailed | ToolFailed):
+        RETRIES.labels(payload.kind if isinstance(payload, ModelFailed) else "tool").inc()
