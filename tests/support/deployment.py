@@ -211,12 +211,14 @@ class Deployment:
             assert response.status_code == 200
             yield messages(response)
 
+    @property
+    def cluster(self):
+        fields = {name.removeprefix("HEADRACE_").lower(): value for name, value in self.env.items()}
+        return Cluster(**{name: value for name, value in fields.items() if name in Cluster.model_fields})
+
     def log(self):
         """`async with deployment.log() as log`: the topics themselves."""
-        fields = {name.removeprefix("HEADRACE_").lower(): value for name, value in self.env.items()}
-        return open_log(
-            Cluster(**{name: value for name, value in fields.items() if name in Cluster.model_fields})
-        )
+        return open_log(self.cluster)
 
 
 async def records(log, topic):

@@ -1,5 +1,6 @@
 """Making events for the inbox, and judging what the journal holds."""
 
+import asyncio
 from datetime import datetime
 
 from headrace.clock import now_ms
@@ -28,3 +29,33 @@ async def listed(headrace, prefix=""):
 
 async def all_idle(headrace, prefix, count):
     return [session["status"] for session in await listed(headrace, prefix)] == ["idle"] * count
+
+
+def valid_events(journal_records):
+    """{path: [offset, ...]} by the published fencing rule alone, and how many records it rejected."""
+    offsets, rejected, highest = {}, 0, {}
+    for record in journal_records:
+        if record.key.startswith(b"claim#"):
+            highest[record.partition] = record.offset
+        elif record.key.startswith(b"/") and record.value is not None:
+            path, _, offset, lease = record.key.decode().split("#")
+            if int(lease) < highest[record.partition]:
+                rejected += 1
+            else:
+                offsets.setdefault(path, []).append(int(offset))
+    return offsets, rejected
+
+
+class Gate:
+    """Holds a fake's answer until the test opens it."""
+
+    def __init__(self):
+        self.reached, self._open = asyncio.Event(), asyncio.Event()
+
+    async def __call__(self, outcome):
+        self.reached.set()
+        await self._open.wait()
+        return outcome
+
+    def open(self):
+        self._open.set()
