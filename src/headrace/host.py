@@ -33,7 +33,7 @@ Serve = Callable[[Runtime], AbstractAsyncContextManager[None]]
 def run_until_stopped(main: Coroutine[Any, Any, None], settings: Settings) -> None:
     """SIGINT and SIGTERM cancel `main`, which then stops in good order."""
     protect_environment()
-    start_logging(settings.log_level)
+    start_logging(settings)
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):
         files = WANTED_OPEN_FILES if most == resource.RLIM_INFINITY else most

@@ -83,6 +83,8 @@ class Settings(Environment):
     config: Path | None = None
     token: SecretStr | None = None
     log_level: Annotated[Literal["DEBUG", "INFO", "WARNING", "ERROR"], _UPPER] = "INFO"
+    log_format: Annotated[Literal["text", "json"], BeforeValidator(str.lower)] = "text"
+    log_file: Folder | None = None
 
     @property
     def url(self) -> str:

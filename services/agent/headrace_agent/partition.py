@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from headrace.channels import Channels
 from headrace.clock import now_ms
@@ -36,6 +36,7 @@ class Crew:
     performer: Performer
     rules_of: Callable[[str], Rules]
     channels: Channels
+    trace: Callable[[Event], None] | None = field(default=None, kw_only=True)
 
 
 class Partition:
@@ -46,6 +47,7 @@ class Partition:
         self.inbox = Inbox(log, lease, self.sessions)
         self._relay = Relay(log, lease)
         self._activity = Activity(log, crew.channels)
+        self.sessions.trace = crew.trace
         lease.on_committed = self._on_committed
 
     @property
@@ -125,7 +127,7 @@ class Partition:
         except (Unavailable, FromNewerRelease):
             raise
         except Exception:
-            logger.exception("can't load %s", path)
+            logger.exception("can't load the session", extra={"path": path})
         await asyncio.sleep(0)
 
     async def _keep_house(self) -> None:

@@ -23,6 +23,7 @@ from headrace_agent.feed import Watcher
 from headrace_agent.journal.loading import load_session
 from headrace_agent.partition import Partition
 from headrace_agent.scopes import local_view
+from headrace_agent.tracing.turns import opening_of, trace_id
 from headrace_agent.worker import Worker
 
 Handler = Callable[[web.Request, Partition], Awaitable[web.StreamResponse]]
@@ -65,6 +66,15 @@ async def _sessions(request: web.Request, partition: Partition) -> web.StreamRes
 
 async def _scope(request: web.Request, partition: Partition) -> web.StreamResponse:
     return _json((await local_view(partition, request.query["path"])).model_dump())
+
+
+async def _trace(request: web.Request, partition: Partition) -> web.StreamResponse:
+    """The id of the trace that an event belongs to."""
+    query = request.query
+    opening = await opening_of(
+        partition.lease, query["path"], int(query["incarnation"]), int(query["offset"])
+    )
+    return _json(opening and f"{trace_id(opening):032x}")
 
 
 async def _pending(request: web.Request, partition: Partition) -> web.StreamResponse:
@@ -175,6 +185,7 @@ async def serving_reads(worker: Worker, settings: ReadSettings, broker: str) -> 
     for name, handler in {
         "scope": _scope,
         "pending": _pending,
+        "trace": _trace,
         "events": _events,
         "sessions": _sessions,
         "outcome": _outcome,

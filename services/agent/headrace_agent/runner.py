@@ -14,6 +14,7 @@ from headrace.errors import Unavailable
 from headrace.events import Event, Payload
 from headrace.events.plumbing import PromptStored
 from headrace.events.steps import TurnResumed
+from headrace.logs import LoggingAbout, Place
 from headrace_agent.core.fold import fold
 from headrace_agent.core.owed import due_at, owed
 from headrace_agent.core.rules import Rules
@@ -72,6 +73,10 @@ class Runner:
     @property
     def rules(self) -> Rules:
         return self._rules_of(self.path)
+
+    @property
+    def _place(self) -> Place:
+        return {"path": self.path, "offset": self.session.offset}
 
     def resume(self, *, was_at_work: bool) -> None:
         """Carry on from a loaded state."""
@@ -142,7 +147,7 @@ class Runner:
     def _break(self, error: Exception) -> None:
         """The state may be ahead of the journal now, so it must not be used again."""
         if not self.is_stopped and not isinstance(error, Unavailable):
-            logger.error("session %s broke at offset %d", self.path, self.session.offset, exc_info=error)
+            logger.error("the session broke", exc_info=error, extra=self._place)
         self.fault = self.fault or error
         self.stop()
 
@@ -164,13 +169,14 @@ class Runner:
     async def _perform(self, step: Step) -> None:
         task = asyncio.current_task()
         try:
-            outcome = await self._performer.perform(self, step)
+            with LoggingAbout(self._place):
+                outcome = await self._performer.perform(self, step)
             if self.running.get(step) is task:
                 self._write(self._event(outcome, step.cause), None)
         except Exception as error:
             if self.running.get(step) is not task:
                 return
-            logger.error("%s failed in %s", step, self.path, exc_info=error)
+            logger.error("%s failed", step, exc_info=error, extra=self._place)
             self._work = [Append(self._performer.breakdown(self, step), step.cause)]
         if self.running.get(step) is task:
             del self.running[step]

@@ -22,6 +22,7 @@ from headrace_agent.reads import ReadSettings, serving_reads
 from headrace_agent.scopes import Scopes
 from headrace_agent.session_tools import SESSION_TOOLS
 from headrace_agent.tools import Toolbox, Workspaces
+from headrace_agent.tracing import start_tracing
 from headrace_agent.worker import Worker
 
 
@@ -57,7 +58,8 @@ async def _assemble(runtime: Runtime, partitions: dict[int, Partition], stack: A
     performer = Performer(
         models, toolbox, workspaces, profiles, Attachments(channels, models, workspaces), scopes
     )
-    return Crew(performer, profiles.rules_of, channels)
+    trace = await start_tracing(runtime, partitions, owners, stack)
+    return Crew(performer, profiles.rules_of, channels, trace=trace)
 
 
 @contextmanager

@@ -17,6 +17,7 @@ from headrace_agent.core.state import Session
 from headrace_agent.feed import Feed
 from headrace_agent.journal.lease import Lease
 from headrace_agent.journal.loading import load_session, snapshot_if_worthwhile
+from headrace_agent.narration import narrate
 from headrace_agent.runner import Performer, Runner
 
 LINGER_SECONDS = 0.005
@@ -44,10 +45,15 @@ class Sessions:
         self._snapshot_offsets: dict[str, int] = {}
         self._lingering: asyncio.TimerHandle | None = None
         self.is_draining = False
+        self.trace: Callable[[Event], None] | None = None
 
     def append(self, event: Event, encoded: tuple[bytes, str], source: int | None, due: int | None) -> None:
         self._lease.append(event, encoded, source, due, relay=bool(outgoing(event)))
-        metrics.count(event)
+        runner = self.runners.get(event.path)
+        metrics.count(event, runner.session.last_turn_ms if runner else 0, is_input=source is not None)
+        narrate(event)
+        if self.trace:
+            self.trace(event)
 
     def send(self, *, may_linger: bool) -> None:
         if not may_linger:

@@ -22,6 +22,7 @@ from headrace.events import Event
 from headrace.events.delivery import Receipt, ReplyDelayed, ReplyDelivered, ReplyFailed, ReplyRequested
 from headrace.kafka.log import Log
 from headrace.kafka.share import Share
+from headrace.logs import place
 from headrace.retry import persist
 from headrace_reply.receipts import Progress, Receipts
 
@@ -78,7 +79,7 @@ class Courier:
         except PermanentError as error:
             await self._fail(delivery, channel, error, len(parts))
         except Exception as error:  # a fault in one channel's code must not stop the other chats
-            logger.exception("delivering to %s failed", delivery.event.path)
+            logger.exception("a delivery failed", extra=place(delivery.event))
             fault = PermanentError(f"an internal error ({type(error).__name__})")
             await self._fail(delivery, channel, fault, len(parts))
         return True
@@ -95,9 +96,13 @@ class Courier:
             try:
                 await channel.send(delivery.event.path, Part(f"{what} could not be delivered: {reason}."))
             except Exception as second:
-                logger.warning("%s was not told of the failure: %s", delivery.event.path, second)
+                logger.warning(
+                    "the user was not told of the failure: %s", second, extra=place(delivery.event)
+                )
 
     async def _store(self, delivery: Delivery, receipt: Receipt) -> None:
+        if isinstance(receipt, ReplyDelayed | ReplyFailed):
+            logger.warning("%s: %s", receipt.TYPE, receipt.reason, extra=place(delivery.event))
         await self.receipts.store(delivery.event, receipt, delivery.progress)
         _receipts.labels(channel_name(delivery.event.path), receipt.TYPE).inc()
 

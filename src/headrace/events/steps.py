@@ -142,6 +142,9 @@ class TurnCancelled(Ending):
     TYPE = "turn.cancelled"
 
 
+TURN_ENDINGS = (TurnCompleted, TurnFailed, TurnCancelled)
+
+
 class CommandAnswered(Ending):
     """A chat command was carried out. `cause` is the command."""
 

@@ -106,6 +106,8 @@ class Attempts:
 
 @dataclass
 class Turn:
+    started_at: int = 0
+    """When the first input that the model has seen was accepted."""
     keys: list[str] = field(default_factory=list)
     """Of the inputs that the model has seen, which the ending settles."""
     requests: list[UserMessage] = field(default_factory=list)
@@ -147,6 +149,7 @@ class Session:
     unseen: list[Unseen] = field(default_factory=list)
     commands: list[Command] = field(default_factory=list)
     turn: Turn | None = None
+    last_turn_ms: int = 0
     attempts: Attempts = field(default_factory=Attempts)
     usage: Usage = field(default_factory=Usage)
     asides: list[str] = field(default_factory=list)

@@ -119,6 +119,7 @@ def _show_messages(session: Session, through: int) -> list[UserMessage]:
     turn = current_turn(session)
     messages, session.time_told_at = new_messages(session, through)
     for unseen in session.unseen[: len(messages)]:
+        turn.started_at = turn.started_at or unseen.time
         turn.keys.append(unseen.key)
         turn.last_input, turn.caller, turn.reply_to = unseen.offset, unseen.sender, unseen.message_id
     del session.unseen[: len(messages)]
@@ -287,6 +288,8 @@ def _turn_ended(session: Session, event: Event, ending: Ending) -> None:
     if not isinstance(ending, TurnCompleted) and (unanswered := _show_messages(session, event.cause or 0)):
         session.transcript.exchanges.append(Exchange(event.offset, [*unanswered]))
     session.commands = [command for command in session.commands if command.key not in ending.settles]
+    started_at = session.turn.started_at if session.turn else 0
+    session.last_turn_ms = max(0, event.time - (started_at or event.time))
     session.turn = Turn() if session.unseen else None
     session.attempts = Attempts()
 

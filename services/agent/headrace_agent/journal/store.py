@@ -207,6 +207,12 @@ class Store:
         query = "select path from sessions where due between ? and ? order by due"
         return [path for (path,) in self._db.execute(query, (earliest, latest))]
 
+    def rows_before(self, path: str, incarnation: int, before: int, limit: int) -> list[Row]:
+        """The newest first."""
+        query = """select position, number, fingerprint, value from events
+            where path = ? and incarnation = ? and number between 1 and ? order by number desc limit ?"""
+        return list(map(Row._make, self._db.execute(query, (path, incarnation, before - 1, limit))))
+
     def rows(self, path: str, incarnation: int, after: int, limit: int) -> list[Row]:
         """The session's next events. A page also ends at `MAX_PAGE_BYTES`, and after a large event."""
         query = """select position, number, fingerprint, value from events
