@@ -3,6 +3,7 @@
 Between prunings and compactions a request only grows at its end, so providers' prompt caches hit.
 """
 
+from collections import deque
 from collections.abc import Sequence
 
 from headrace.calendar import told_time
@@ -13,6 +14,8 @@ from headrace_agent.core.work import Compact, Think
 
 TIME_WORTH_TELLING_MS = 60_000
 MAX_SUMMARY_WORDS = 1500
+
+_LEFT_OUT = UserMessage("[earlier messages were left out to make room]")
 
 SUMMARY_PROMPT = Prompt(
     "You write the summary that replaces the older part of a conversation between a user and an assistant. "
@@ -67,20 +70,21 @@ def as_text(messages: Sequence[Message], room_tokens: int) -> str:
 
 def _fitted(session: Session, fresh: list[UserMessage], room_tokens: int) -> list[Message]:
     """The last resort, when no summary could make room: leave out the oldest, then clip the longest."""
-    exchanges = session.transcript.exchanges
-    tokens = session.transcript.tokens + min(tokens_of(fresh), room_tokens // 2)
-    dropped = 0
-    while tokens > room_tokens and dropped < len(exchanges) - 1:
-        tokens -= exchanges[dropped].tokens
-        dropped += 1
+    kept = deque(session.transcript.exchanges)
+    requests = session.turn.requests if session.turn else []
     head: list[Message] = []
-    if dropped:
-        requests = session.turn.requests if session.turn else []
-        head = [exchanges[0].messages[0]] if exchanges[0].is_summary else []
-        head.append(UserMessage("[earlier messages were left out to make room]"))
-        head += [m for exchange in exchanges[:dropped] for m in exchange.messages if m in requests]
-    kept = [message for exchange in exchanges[dropped:] for message in exchange.messages]
-    return squeeze([*head, *kept, *fresh], room_tokens)
+    fresh_tokens = tokens_of(fresh)
+    # What must be clipped in any case need not cost the whole history too.
+    tokens = session.transcript.tokens + (fresh_tokens if fresh_tokens < room_tokens else room_tokens // 2)
+    while tokens > room_tokens and len(kept) > 1:
+        dropped = kept.popleft()
+        rescued = [message for message in dropped.messages if dropped.is_summary or message in requests]
+        rescued += [] if head else [_LEFT_OUT]
+        head += rescued
+        tokens += tokens_of(rescued) - dropped.tokens
+    return squeeze(
+        [*head, *(message for exchange in kept for message in exchange.messages), *fresh], room_tokens
+    )
 
 
 def _as_text(message: Message) -> str:
