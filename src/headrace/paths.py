@@ -1,6 +1,7 @@
 """Session paths, such as `/telegram/42`."""
 
 import re
+from collections.abc import Iterable
 
 MAX_PATH_LENGTH = 512
 RESERVED = "/_"
@@ -28,6 +29,17 @@ def checked_path(path: str) -> str:
 def is_under(path: str, prefix: str) -> bool:
     """Whether `path` is `prefix` or below it, by whole segments."""
     return f"{path}/".startswith(prefix.rstrip("/") + "/")
+
+
+def checked_prefix(prefix: str) -> str:
+    """A subtree, as people write it: `/`, `/demo`, `/demo/` or `demo`."""
+    prefix = "/" + prefix.strip().strip("/")
+    return prefix if prefix == "/" else checked_path(prefix)
+
+
+def is_within(path: str, prefixes: Iterable[str]) -> bool:
+    """Whether `path` is in one of these subtrees, and is not one of Headrace's own sessions."""
+    return not path.startswith(RESERVED) and any(is_under(path, prefix) for prefix in prefixes)
 
 
 def scope_path(scope: str) -> str:

@@ -13,6 +13,7 @@ from headrace.events.codec import FromNewerRelease
 from headrace.kafka.log import Log
 from headrace.owners import Cursor
 from headrace_agent.activity import Activity
+from headrace_agent.contributors import Contributors
 from headrace_agent.core.rules import Rules
 from headrace_agent.core.work import RunTool
 from headrace_agent.feed import Feed
@@ -46,6 +47,7 @@ class Partition:
         self.sessions = Sessions(lease, log.codec, self.feed, crew.performer, crew.rules_of)
         self.inbox = Inbox(log, lease, self.sessions)
         self._relay = Relay(log, lease)
+        self._contributors = Contributors(log, lease, self.sessions)
         self._activity = Activity(log, crew.channels)
         self.sessions.trace = crew.trace
         lease.on_committed = self._on_committed
@@ -59,6 +61,7 @@ class Partition:
         try:
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._relay.run())
+                tasks.create_task(self._contributors.run())
                 tasks.create_task(self._wake_sessions())
                 tasks.create_task(self._keep_house())
                 tasks.create_task(self._raise_failure())

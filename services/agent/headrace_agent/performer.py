@@ -76,6 +76,7 @@ class Performer:
                 return AttachmentSaved(index=step.index, description=f"a file was lost to {fault}")
 
     async def _think(self, runner: Runner, step: Think) -> Payload:
+        await runner.windows.closed(step.cause)
         profile = self._profiles.of(runner.path)
         if (view := await self._scopes.view(runner.session.scope)) and (
             excess := daily_excess(runner.session, view.spent_today, profile.rules.limits)

@@ -20,6 +20,7 @@ from headrace_agent.core.owed import due_at, owed
 from headrace_agent.core.rules import Rules
 from headrace_agent.core.state import Session
 from headrace_agent.core.work import Append, RunTool, Step, Wait, Work
+from headrace_agent.window import Windows
 
 logger = logging.getLogger(__name__)
 
@@ -65,6 +66,7 @@ class Runner:
         self.draft: list[str] = []
         """The tokens of the answer that is streaming."""
         self.draft_after = 0
+        self.windows = Windows()
         self.active_at = clock()
         self.is_draining = False
         self.is_stopped = False
@@ -85,7 +87,7 @@ class Runner:
         else:
             self._wake()
 
-    def receive(self, event: Event, source: int) -> None:
+    def receive(self, event: Event, source: int | None) -> None:
         """Journal an input. Raises, with nothing appended, if the session can't take it."""
         place = {"incarnation": self.incarnation, "offset": self.session.offset + 1}
         self._write(event.model_copy(update=place), source)

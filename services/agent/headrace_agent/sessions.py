@@ -7,7 +7,7 @@ from headrace.clock import now_ms
 from headrace.errors import HeadraceError, Unavailable
 from headrace.events import Event
 from headrace.events.codec import Codec, FromNewerRelease
-from headrace.events.inputs import SessionErased
+from headrace.events.inputs import MessageReceived, SessionErased
 from headrace_agent import metrics
 from headrace_agent.core import schedules
 from headrace_agent.core.breaker import is_reaction
@@ -41,6 +41,7 @@ class Sessions:
         self.keep_prompt = lease.keep_prompt
         self.committed = lease.lane.written
         self.show_token = feed.token
+        self.on_message: Callable[[Runner, int], None] = lambda *_: None
         self.runners: dict[str, Runner] = {}
         self._snapshot_offsets: dict[str, int] = {}
         self._lingering: asyncio.TimerHandle | None = None
@@ -79,7 +80,10 @@ class Sessions:
                 raise Refused(f"{path} is paused, because its events were feeding themselves")
             if schedules.is_over_limit(runner.session, event.payload):
                 raise Refused(f"{path} has {schedules.MAX_SCHEDULES} schedules already")
+            offset = runner.session.offset + 1
             runner.receive(event, source)
+            if isinstance(event.payload, MessageReceived):
+                self.on_message(runner, offset)
 
     def has_key(self, path: str, key: str) -> bool:
         runner = self.runners.get(path)

@@ -17,6 +17,7 @@ from headrace.events import PAYLOADS, Custom, Payload
 from headrace.events.approvals import ApprovalDecided
 from headrace.events.context import SessionConfigured
 from headrace.events.delivery import ReplyRequested
+from headrace.events.envelope import MAX_TYPE_CHARS, TYPE_PATTERN
 from headrace.events.inputs import AgentTriggered, CommandReceived, MessageReceived, parse_command
 from headrace.events.schedules import ScheduleCancelled, ScheduleCreated
 from headrace.timezone import owner_timezone
@@ -55,7 +56,7 @@ class Envelope(BaseModel):
 class Appended(Envelope):
     """An event to append. A type that Headrace doesn't know is recorded with any payload."""
 
-    type: str = Field(pattern=r"^\w[\w.:/-]*$", max_length=200, examples=["message.received"])
+    type: str = Field(pattern=TYPE_PATTERN, max_length=MAX_TYPE_CHARS, examples=["message.received"])
     payload: Any = Field(default_factory=dict, examples=[{"text": "Hello"}])
 
 

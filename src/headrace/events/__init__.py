@@ -8,6 +8,7 @@ from headrace.events import (  # noqa: F401
     delivery,
     guards,
     inputs,
+    late_context,
     plumbing,
     schedules,
     steps,

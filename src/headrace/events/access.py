@@ -29,3 +29,17 @@ class ThreadJoined(Payload):
 
     TYPE = "thread.joined"
     active_at: int
+
+
+class TokenIssued(Payload):
+    """A bearer token with limited rights. Revoking it deletes this entry."""
+
+    TYPE = "token.issued"
+    name: str
+    sha256: str
+    """Of the secret, which is stored nowhere."""
+    prefixes: tuple[str, ...]
+    read: tuple[str, ...]
+    """Event types, in which `*` stands for anything."""
+    append: tuple[str, ...]
+    issued_at: int

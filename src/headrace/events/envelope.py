@@ -6,6 +6,8 @@ from pydantic import BaseModel, ConfigDict, field_validator
 from pydantic_core import from_json, to_json
 
 PAYLOADS: dict[str, type["Payload"]] = {}
+TYPE_PATTERN = r"^\w[\w.:/-]*$"
+MAX_TYPE_CHARS = 200
 
 
 class Value(BaseModel):

@@ -61,7 +61,8 @@ class GroupConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
         self._surely_member_at = monotonic()
 
     def problem(self) -> str | None:
-        if not self._has_joined or len(self._committed) < len(self._shares):
+        begun = sum(offset >= 0 for offset, _ in self._committed.values())
+        if not self._has_joined or begun < len(self._shares):
             return f"joining the consumer group {self._group}"
         return next((share.problem for share in self._shares.values() if share.problem), None)
 
@@ -143,6 +144,9 @@ class GroupConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
                 continue
             share.begin(position, stored.metadata if stored else "")
             self._committed[place] = share.progress()
+            # Otherwise a restart before the first record would begin at the end again, and skip some.
+            if not stored and self._first_start == "latest":
+                self._committed[place] = (-1, "")
             await self._work(share)
             return
 

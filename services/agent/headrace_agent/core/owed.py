@@ -10,6 +10,7 @@ from headrace_agent.core import breaker, budgets, endings
 from headrace_agent.core.calls import owed_for_calls
 from headrace_agent.core.children import owed_for_children
 from headrace_agent.core.commands import owed_for_commands
+from headrace_agent.core.late_context import owed_for_block
 from headrace_agent.core.rules import Rules
 from headrace_agent.core.schedules import owed_for_schedules
 from headrace_agent.core.state import Session, Turn
@@ -58,6 +59,8 @@ def _everything_owed(session: Session, now: int, rules: Rules) -> Iterator[Work]
 def _owed_for_turn(session: Session, turn: Turn, now: int, rules: Rules) -> list[Work]:
     if turn.unknown_outcomes >= MAX_UNKNOWN_OUTCOMES or turn.resumptions >= MAX_RESUMPTIONS:
         return [endings.fail(session, turn, _PARKED)]
+    if turn.block:
+        return [owed_for_block(session, turn, *turn.block)]
     if turn.calls:
         is_interrupted = session.steering == "interrupt" and any(m.is_from_person for m in session.unseen)
         if is_interrupted and (interruption := endings.interrupt_call(session, turn)):

@@ -36,6 +36,7 @@ def new_messages(session: Session, through: int) -> tuple[list[UserMessage], int
         text = "\n".join(line for line in lines if line.strip()) or "[an empty message]"
         if unseen.time - told_at >= TIME_WORTH_TELLING_MS:
             text, told_at = f"[{told_time(unseen.time, session.timezone)}]\n{text}", unseen.time
+        messages += unseen.context
         messages.append(UserMessage(text, tuple(image for _, images in files for image in images)))
     return messages, told_at
 

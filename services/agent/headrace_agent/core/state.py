@@ -28,6 +28,8 @@ class Unseen:
     ready_at: int = 0
     unfetched: dict[int, Attachment] = field(default_factory=dict)
     fetched: dict[int, tuple[str, tuple[Image, ...]]] = field(default_factory=dict)
+    context: list[UserMessage] = field(default_factory=list)
+    """From contributors, to stand before the message."""
 
 
 @dataclass
@@ -74,6 +76,11 @@ class Spending(NamedTuple):
         return Spending(self.tokens + tokens, self.cost_usd + cost_usd)
 
 
+class Contributed(NamedTuple):
+    answers: int = 0
+    chars: int = 0
+
+
 @dataclass
 class Echoes:
     first_reaction: int = 0
@@ -111,6 +118,11 @@ class Turn:
     keys: list[str] = field(default_factory=list)
     """Of the inputs that the model has seen, which the ending settles."""
     requests: list[UserMessage] = field(default_factory=list)
+    inputs: set[int] = field(default_factory=set)
+    """The offsets of those inputs."""
+    late_context: list[UserMessage] = field(default_factory=list)
+    block: tuple[int, str] | None = None
+    """The offset of a message that a contributor blocked, and why."""
     last_input: int = 0
     caller: str = ""
     reply_to: str = ""
@@ -159,6 +171,8 @@ class Session:
     children_started: int = 0
     unreported: Spending = field(default_factory=Spending)
     echoes: Echoes = field(default_factory=Echoes)
+    contributed: dict[int, Contributed] = field(default_factory=dict)
+    """By the offset of the message."""
 
     # A child's.
     task: TaskDelegated | None = None

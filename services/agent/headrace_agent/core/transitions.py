@@ -38,4 +38,5 @@ def await_answer(session: Session, event: Event, text: str) -> Unseen:
     session.unseen.append(
         Unseen(event.offset, event.time, event.idempotency_key or f"offset:{event.offset}", text)
     )
+    session.unseen[-1].context, session.turn.late_context = session.turn.late_context, []
     return session.unseen[-1]

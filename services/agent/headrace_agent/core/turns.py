@@ -118,11 +118,13 @@ def _show_messages(session: Session, through: int) -> list[UserMessage]:
     """Move unseen messages into the turn."""
     turn = current_turn(session)
     messages, session.time_told_at = new_messages(session, through)
-    for unseen in session.unseen[: len(messages)]:
+    shown = [unseen for unseen in session.unseen if unseen.offset <= through]
+    for unseen in shown:
+        turn.inputs.add(unseen.offset)
         turn.started_at = turn.started_at or unseen.time
         turn.keys.append(unseen.key)
         turn.last_input, turn.caller, turn.reply_to = unseen.offset, unseen.sender, unseen.message_id
-    del session.unseen[: len(messages)]
+    del session.unseen[: len(shown)]
     turn.requests += messages
     return messages
 
@@ -229,8 +231,8 @@ def _tool_finished(session: Session, _: Event, finished: ToolFinished) -> None:
         digests = {_digest(call.request, result) for call, result in zip(turn.calls, results, strict=True)}
         turn.steps_without_progress = turn.steps_without_progress + 1 if digests <= turn.results_seen else 0
         turn.results_seen |= digests
-        session.transcript.extend_last(results)
-        turn.calls = []
+        session.transcript.extend_last([*results, *turn.late_context])
+        turn.calls, turn.late_context = [], []
 
 
 def _digest(call: ToolCall, result: ToolMessage) -> bytes:
