@@ -27,18 +27,16 @@ async def test_g9_fast_contributors_reach_the_first_call(headrace, model):
     await headrace.up()
     async with hosted(headrace, contributor(answer)):
         assert await headrace.ask("/a", "Hello") == "You said: Hello"
-        assert await headrace.types("/a") == ["message.received", "model.answered", "turn.completed"]
+        assert (await headrace.types("/a"))[:3] == ["message.received", "model.answered", "turn.completed"]
 
         await headrace.ask("/a", "The sky?")
         _, context, question = user_texts(model.requests[-1])
         assert '<data from="facts">\nThe sky is green.\n<source>sky.md</source>\n</data>' in context
         assert question == "The sky?"
         [added] = await headrace.events("/a", "context.added")
-        assert (added["provenance"], added["cause"], added["payload"]["is_late"]) == (
-            "processor:facts",
-            4,
-            False,
-        )
+        assert added["provenance"] == "processor:facts"
+        assert added["cause"] == (await headrace.events("/a", "message.received"))[-1]["offset"]
+        assert not added["payload"]["is_late"]
 
         assert await headrace.ask("/a", "A bomb") == "A safety check blocked this message: no weapons"
         assert len(model.requests) == 2

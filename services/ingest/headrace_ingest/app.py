@@ -10,9 +10,10 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from headrace.errors import Unavailable
 from headrace.owners import Owners
+from headrace.rights import Forbidden
 from headrace.runtime import Runtime
 from headrace.timezone import owner_timezone
-from headrace_ingest.auth import owner_only
+from headrace_ingest.auth import Gate, owner_only
 from headrace_ingest.pending import pending_router
 from headrace_ingest.schemas import schemas_router
 from headrace_ingest.shapes import Problem
@@ -29,7 +30,8 @@ def build_app(runtime: Runtime, owners: Owners, webhooks: APIRouter, channel_adm
     app = FastAPI(title="Headrace", version=version("headrace"), docs_url=None, redoc_url=None)
     owner_timezone()  # a bad setting stops start-up
     app.include_router(webhooks)
-    owner = [Depends(owner_only(runtime.settings.owner_token()))]
+    app.state.gate = Gate(runtime)
+    owner = [Depends(owner_only)]
     for router in (Streams(runtime, owners).router, pending_router(owners), channel_admin):
         app.include_router(router, dependencies=owner, responses=_PROBLEMS)
     app.include_router(_probes(runtime))
@@ -38,6 +40,10 @@ def build_app(runtime: Runtime, owners: Owners, webhooks: APIRouter, channel_adm
     @app.exception_handler(Unavailable)
     async def unavailable(_: Request, error: Unavailable) -> Response:
         return JSONResponse({"detail": str(error)}, 503, {"Retry-After": "1"})
+
+    @app.exception_handler(Forbidden)
+    async def forbidden(_: Request, error: Forbidden) -> Response:
+        return JSONResponse({"detail": str(error)}, 403)
 
     @app.exception_handler(RequestValidationError)
     async def invalid(_: Request, error: RequestValidationError) -> Response:

@@ -1,22 +1,48 @@
-"""The owner's bearer token."""
+"""Who is calling: the owner, or the holder of a token that the owner issued."""
 
 import hmac
-from collections.abc import Awaitable, Callable
 from typing import Annotated
 
-from fastapi import Depends, HTTPException
+from fastapi import Depends, HTTPException, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
-_bearer = HTTPBearer(auto_error=False, description="HEADRACE_TOKEN, or the file `token` in the data folder")
+from headrace.runtime import Runtime
+from headrace_ingest.callers import Caller, issued_token
+
+_bearer = HTTPBearer(
+    auto_error=False,
+    description="HEADRACE_TOKEN, the file `token` in the data folder, or one from `headrace tokens issue`",
+)
 
 
-def owner_only(token: str) -> Callable[..., Awaitable[None]]:
-    async def check(offered: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]) -> None:
+class Gate:
+    """The application keeps one, as `app.state.gate`."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        self._control = runtime.control
+        self._owner_token = runtime.settings.owner_token().encode()
+
+    def identify(self, request: Request, offered: HTTPAuthorizationCredentials | None) -> Caller:
         # Headers arrive as Latin-1, which gives back their bytes.
-        if not (
-            offered and hmac.compare_digest(offered.credentials.strip().encode("latin-1"), token.encode())
-        ):
-            fault = "the bearer token is wrong" if offered else "send the token as `Authorization: Bearer …`"
-            raise HTTPException(401, fault, {"WWW-Authenticate": "Bearer"})
+        secret = offered.credentials.strip().encode("latin-1") if offered else b""
+        if hmac.compare_digest(secret, self._owner_token):
+            return Caller.of(request, None)
+        if token := issued_token(self._control, secret):
+            return Caller.of(request, token)
+        fault = "the bearer token is wrong" if offered else "send the token as `Authorization: Bearer …`"
+        raise HTTPException(401, fault, {"WWW-Authenticate": "Bearer"})
 
-    return check
+
+async def _caller(
+    request: Request, offered: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]
+) -> Caller:
+    gate: Gate = request.app.state.gate
+    return gate.identify(request, offered)
+
+
+AnyCaller = Annotated[Caller, Depends(_caller)]
+"""A route that takes this must check the caller's rights itself."""
+
+
+async def owner_only(caller: AnyCaller) -> None:
+    caller.must_be_owner()

@@ -3,8 +3,15 @@
 from headrace.events import Event
 
 # Importing a part registers its transitions.
-from headrace_agent.core import approvals, breaker, budgets, children, schedules, turns  # noqa: F401
-from headrace_agent.core import late_context  # noqa: F401
+from headrace_agent.core import (  # noqa: F401
+    approvals,
+    breaker,
+    budgets,
+    children,
+    late_context,
+    schedules,
+    turns,
+)
 from headrace_agent.core.state import Session
 from headrace_agent.core.transitions import TRANSITIONS
 
