@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Mapping
-from contextlib import suppress
+from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -98,14 +98,7 @@ class Owners:
         """Each event as its cursor and JSON, and each token with an empty cursor. Outlasts any failover."""
         while True:
             with suppress(aiohttp.ClientError, TimeoutError):
-                url, headers = self._address(self._topics.partition_of(path), "follow")
-                async with self._http.ws_connect(
-                    url,
-                    params={"path": path, "after": cursor},
-                    headers=headers,
-                    heartbeat=SILENCE_SECONDS,
-                    max_msg_size=0,
-                ) as connection:
+                async with self.connect(path, "follow", after=cursor) as connection:
                     async for message in connection:
                         if message.type is not aiohttp.WSMsgType.BINARY:
                             break
@@ -114,6 +107,15 @@ class Owners:
                         if data:
                             yield place, data
             await asyncio.sleep(RETRY_PAUSE_SECONDS)
+
+    def connect(
+        self, path: str, question: str, **query: str
+    ) -> AbstractAsyncContextManager[aiohttp.ClientWebSocketResponse]:
+        """One try at a WebSocket to the session's owner."""
+        url, headers = self._address(self._topics.partition_of(path), question)
+        return self._http.ws_connect(
+            url, params={"path": path, **query}, headers=headers, heartbeat=SILENCE_SECONDS, max_msg_size=0
+        )
 
     def _address(self, partition: int, question: str) -> tuple[str, dict[str, str]]:
         known = [owner for _, owner in self._control.entries(OwnerAnnounced) if owner.partition == partition]

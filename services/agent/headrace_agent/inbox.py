@@ -54,7 +54,7 @@ class Inbox:
             await self._lease.lane.written()
 
     def _checked(self, event: Event, record: Fetched) -> Event:
-        if not isinstance(event.payload, Input | Custom):
+        if not (event.transfer or isinstance(event.payload, Input | Custom)):
             raise Refused(f"only the agent may write {event.type}")
         try:
             checked_path(event.path)
@@ -64,6 +64,9 @@ class Inbox:
             raise Refused(f"{event.path} belongs on partition {partition}; partition by murmur2 of the path")
         if not 0 <= event.time <= MAX_TIME_MS or len(event.idempotency_key or "") > MAX_KEY_CHARS:
             raise Refused("the time or the idempotency key is out of range")
-        if event.idempotency_key:
+        if event.origin and not event.transfer:
+            raise Refused("a copy must name its transfer")
+        if event.idempotency_key or event.transfer:
             return event
-        return event.model_copy(update={"idempotency_key": f"inbox:{record.offset}"})
+        # With the time, since a session that was copied has had keys from another partition.
+        return event.model_copy(update={"idempotency_key": f"inbox:{record.offset}:{record.timestamp}"})

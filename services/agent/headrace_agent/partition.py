@@ -16,11 +16,12 @@ from headrace_agent.activity import Activity
 from headrace_agent.contributors import Contributors
 from headrace_agent.core.rules import Rules
 from headrace_agent.core.work import RunTool
-from headrace_agent.feed import Feed
+from headrace_agent.feed import Feed, Watcher
 from headrace_agent.inbox import Inbox
 from headrace_agent.journal.lease import TOMBSTONES_PER_SWEEP, Lease
 from headrace_agent.journal.relay import Relay
 from headrace_agent.journal.store import Row
+from headrace_agent.models import Models
 from headrace_agent.runner import Performer
 from headrace_agent.sessions import Sessions
 
@@ -37,12 +38,13 @@ class Crew:
     performer: Performer
     rules_of: Callable[[str], Rules]
     channels: Channels
+    models: Models
     trace: Callable[[Event], None] | None = field(default=None, kw_only=True)
 
 
 class Partition:
     def __init__(self, log: Log, lease: Lease, crew: Crew) -> None:
-        self.lease, self.store = lease, lease.store
+        self.lease, self.store, self.crew = lease, lease.store, crew
         self.feed = Feed()
         self.sessions = Sessions(lease, log.codec, self.feed, crew.performer, crew.rules_of)
         self.inbox = Inbox(log, lease, self.sessions)
@@ -84,6 +86,13 @@ class Partition:
                 yield event
             if len(rows) == EVENTS_PER_READ:
                 await asyncio.sleep(0)
+
+    async def changed(self, watcher: Watcher) -> None:
+        if self.is_open:
+            await watcher.changed.wait()
+        watcher.changed.clear()
+        if not self.is_open:
+            raise Unavailable("the partition has moved")
 
     async def drain(self) -> None:
         """Start nothing new, and let side effects finish, since no other worker may repeat them (G3)."""

@@ -77,7 +77,7 @@ class Performer:
 
     async def _think(self, runner: Runner, step: Think) -> Payload:
         await runner.windows.closed(step.cause)
-        profile = self._profiles.of(runner.path)
+        profile = self._profiles.of(runner.agent_path)
         if (view := await self._scopes.view(runner.session.scope)) and (
             excess := daily_excess(runner.session, view.spent_today, profile.rules.limits)
         ):

@@ -18,10 +18,11 @@ from headrace.events.public import as_json, iso_time
 from headrace.events.steps import Ending
 from headrace.owners import POLL_SECONDS, Cursor
 from headrace.settings import Environment
+from headrace_agent import history
 from headrace_agent.core.overview import approvals_of, schedules_of
-from headrace_agent.feed import Watcher
 from headrace_agent.journal.loading import load_session
 from headrace_agent.partition import Partition
+from headrace_agent.replaying import replay
 from headrace_agent.scopes import local_view
 from headrace_agent.tracing.turns import opening_of, trace_id
 from headrace_agent.worker import Worker
@@ -96,7 +97,7 @@ async def _outcome(request: web.Request, partition: Partition) -> web.StreamResp
     with partition.feed.watch(path) as watcher, suppress(TimeoutError):
         async with asyncio.timeout(POLL_SECONDS):
             while not (row := partition.store.row_with_key(path, key)):
-                await _changed(partition, watcher)
+                await partition.changed(watcher)
             if request.query["wait"] == "commit":
                 return _json(as_json(await partition.lease.read(row)))
             head = partition.store.head(path)
@@ -105,7 +106,7 @@ async def _outcome(request: web.Request, partition: Partition) -> web.StreamResp
                 async for event in partition.events_after(path, cursor):
                     if isinstance(event.payload, Ending) and key in event.payload.settles:
                         return _json({"text": event.payload.text, "type": event.type, "offset": event.offset})
-                await _changed(partition, watcher)
+                await partition.changed(watcher)
             return web.Response(status=410)
     return web.Response(status=204)
 
@@ -139,20 +140,12 @@ async def _follow(request: web.Request, partition: Partition) -> web.StreamRespo
                         b" " + orjson.dumps({"type": "token", "text": text, "after": after})
                     )
                 await send_events()
-                await _changed(partition, watcher)
+                await partition.changed(watcher)
     except (Unavailable, ConnectionError):
         pass  # the reader finds the next owner, and resumes from its cursor
     finally:
         listening.cancel()
     return connection
-
-
-async def _changed(partition: Partition, watcher: Watcher) -> None:
-    if partition.is_open:
-        await watcher.changed.wait()
-    watcher.changed.clear()
-    if not partition.is_open:
-        raise Unavailable("the partition has moved")
 
 
 def _json(body: Any) -> web.Response:
@@ -190,6 +183,11 @@ async def serving_reads(worker: Worker, settings: ReadSettings, broker: str) -> 
         "sessions": _sessions,
         "outcome": _outcome,
         "follow": _follow,
+        "extent": history.extent,
+        "portable": history.portable,
+        "prompt": history.prompt,
+        "request": history.model_request,
+        "replay": replay,
     }.items():
         app.router.add_get(rf"/{{partition:\d+}}/{name}", _routed(worker, handler))
     runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.1)

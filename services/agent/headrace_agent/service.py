@@ -59,7 +59,7 @@ async def _assemble(runtime: Runtime, partitions: dict[int, Partition], stack: A
         models, toolbox, workspaces, profiles, Attachments(channels, models, workspaces), scopes
     )
     trace = await start_tracing(runtime, partitions, owners, stack)
-    return Crew(performer, profiles.rules_of, channels, trace=trace)
+    return Crew(performer, profiles.rules_of, channels, models, trace=trace)
 
 
 @contextmanager

@@ -8,8 +8,9 @@ from headrace.errors import HeadraceError, Unavailable
 from headrace.events import Event
 from headrace.events.codec import Codec, FromNewerRelease
 from headrace.events.inputs import MessageReceived, SessionErased
+from headrace.events.plumbing import PromptStored
 from headrace_agent import metrics
-from headrace_agent.core import schedules
+from headrace_agent.core import copies, schedules
 from headrace_agent.core.breaker import is_reaction
 from headrace_agent.core.outgoing import outgoing
 from headrace_agent.core.rules import Rules
@@ -50,6 +51,8 @@ class Sessions:
 
     def append(self, event: Event, encoded: tuple[bytes, str], source: int | None, due: int | None) -> None:
         self._lease.append(event, encoded, source, due, relay=bool(outgoing(event)))
+        if event.origin:  # it was counted where it happened
+            return
         runner = self.runners.get(event.path)
         metrics.count(event, runner.session.last_turn_ms if runner else 0, is_input=source is not None)
         narrate(event)
@@ -69,6 +72,9 @@ class Sessions:
     async def take(self, event: Event, source: int) -> None:
         """Journal an input, unless its session has had it, or was erased since it was sent (G1)."""
         path, key = event.path, event.idempotency_key or ""
+        if event.transfer:
+            await self._take_copy(event, source)
+            return
         if self.has_key(path, key):
             return
         if isinstance(event.payload, SessionErased):
@@ -76,6 +82,8 @@ class Sessions:
             return
         if event.incarnation is None or event.incarnation == self._incarnation(path):
             runner = await self.runner(path)
+            if runner.session.transfer:
+                raise Refused(f"{path} was still being forked or imported")
             if runner.session.echoes.is_paused and is_reaction(event):
                 raise Refused(f"{path} is paused, because its events were feeding themselves")
             if schedules.is_over_limit(runner.session, event.payload):
@@ -84,6 +92,15 @@ class Sessions:
             runner.receive(event, source)
             if isinstance(event.payload, MessageReceived):
                 self.on_message(runner, offset)
+
+    async def _take_copy(self, event: Event, source: int) -> None:
+        if isinstance(event.payload, PromptStored):
+            self.keep_prompt(event.idempotency_key or "", event.payload)
+            return
+        runner = await self.runner(event.path)
+        if copies.is_next(runner.session, event) and (event.incarnation or 0) >= runner.incarnation:
+            runner.incarnation = event.incarnation or 0
+            runner.receive(event, source)
 
     def has_key(self, path: str, key: str) -> bool:
         runner = self.runners.get(path)

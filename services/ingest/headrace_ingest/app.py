@@ -18,6 +18,7 @@ from headrace_ingest.pending import pending_router
 from headrace_ingest.schemas import schemas_router
 from headrace_ingest.shapes import Problem
 from headrace_ingest.streams import Streams
+from headrace_ingest.time_travel import time_travel_router
 
 _PROBLEMS: dict[int | str, dict[str, Any]] = {
     "4XX": {"model": Problem, "description": "The request is at fault, and nothing was stored."},
@@ -34,6 +35,7 @@ def build_app(runtime: Runtime, owners: Owners, webhooks: APIRouter, channel_adm
     owner = [Depends(owner_only)]
     for router in (Streams(runtime, owners).router, pending_router(owners), channel_admin):
         app.include_router(router, dependencies=owner, responses=_PROBLEMS)
+    app.include_router(time_travel_router(runtime, owners), dependencies=owner, responses=_PROBLEMS)
     app.include_router(_probes(runtime))
     app.include_router(schemas_router(runtime.log.codec))
 

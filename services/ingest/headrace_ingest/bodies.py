@@ -1,7 +1,14 @@
 """Request bodies, read up to a limit."""
 
+from typing import TypeVar
+
 from fastapi import HTTPException, Request
+from pydantic import BaseModel, ValidationError
 from starlette.requests import ClientDisconnect
+
+from headrace.errors import explain
+
+_M = TypeVar("_M", bound=BaseModel)
 
 
 async def read_body(request: Request, max_bytes: int) -> bytes:
@@ -17,3 +24,10 @@ async def read_body(request: Request, max_bytes: int) -> bytes:
     except ClientDisconnect:
         raise HTTPException(400, "the connection closed before the body ended") from None
     return b"".join(chunks)
+
+
+async def read_model(request: Request, shape: type[_M], max_bytes: int) -> _M:
+    try:
+        return shape.model_validate_json(await read_body(request, max_bytes) or b"{}")
+    except ValidationError as error:
+        raise HTTPException(422, explain(error)) from None

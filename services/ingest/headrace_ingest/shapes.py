@@ -24,6 +24,8 @@ class StoredEvent(BaseModel):
     idempotency_key: str | None
     cause: int | None
     provenance: str
+    origin: str | None = Field(description="Set on a copy: the session where it first happened.")
+    transfer: str | None
     payload: Any
 
 

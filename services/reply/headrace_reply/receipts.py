@@ -112,6 +112,7 @@ class Receipts:
                 if header(record, SCHEMA_HEADER) in schemas:
                     with suppress(Undecodable):
                         event = await log.decode(record)
-                        if event.provenance == PROVENANCE and isinstance(event.payload, Receipt):
+                        is_ours = event.provenance == PROVENANCE and not event.origin
+                        if is_ours and isinstance(event.payload, Receipt):
                             found[event.payload.position].apply(event.payload)
         return found

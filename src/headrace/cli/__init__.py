@@ -6,7 +6,7 @@ import traceback
 
 import typer
 
-from headrace.cli import pending, serving, sessions
+from headrace.cli import pending, serving, sessions, time_travel
 from headrace.errors import HeadraceError
 from headrace.redaction import redact
 from headrace.settings import read_dotenv
@@ -24,6 +24,10 @@ app.command()(sessions.send)
 app.command()(sessions.tail)
 app.command()(sessions.sessions)
 app.command()(sessions.erase)
+app.command()(time_travel.fork)
+app.command()(time_travel.replay)
+app.command()(time_travel.export)
+app.command("import")(time_travel.import_)
 app.add_typer(pending.schedules, name="schedules")
 app.add_typer(pending.approvals, name="approvals")
 

@@ -35,7 +35,7 @@ class Api:
         params = {name: value for name, value in query.items() if value is not None}
         # Escaped, so that the server can name what is wrong with text that is not Unicode.
         content = None if body is None else json.dumps(body)
-        with self._open(
+        with self.open(
             method, route, params=params, content=content, headers={"Content-Type": "application/json"}
         ) as response:
             return json.loads(response.read() or "null")
@@ -43,7 +43,7 @@ class Api:
     def follow(self, path: str, cursor: str) -> Iterator[tuple[str, Any]]:
         """Events and tokens, each with the cursor to resume from, until the server hangs up."""
         headers = {"Accept": "text/event-stream"}
-        with self._open("GET", stream_route(path), params={"after": cursor}, headers=headers) as response:
+        with self.open("GET", stream_route(path), params={"after": cursor}, headers=headers) as response:
             pending = b""
             for chunk in response.iter_bytes():
                 *lines, pending = (pending + chunk).split(b"\n")
@@ -54,7 +54,7 @@ class Api:
                         yield cursor, json.loads(line[6:])
 
     @contextmanager
-    def _open(self, method: str, route: str, **options: Any) -> Iterator["httpx.Response"]:
+    def open(self, method: str, route: str, **options: Any) -> Iterator["httpx.Response"]:
         import httpx
 
         try:
@@ -71,8 +71,8 @@ class Api:
             ) from None
 
 
-def stream_route(path: str) -> str:
+def stream_route(path: str, route: str = "/streams") -> str:
     try:
-        return "/streams" + quote(checked_path("/" + path.strip().strip("/")))
+        return route + quote(checked_path("/" + path.strip().strip("/")))
     except ValueError as error:
         raise HeadraceError(str(error)) from None

@@ -5,6 +5,7 @@ from headrace.events import (  # noqa: F401
     approvals,
     between,
     context,
+    copies,
     delivery,
     guards,
     inputs,

@@ -56,6 +56,10 @@ class Event(Value):
     """The offset of the event that led to this one."""
     provenance: str
     """Who sent it, as the server saw: `owner`, `agent`, `channel:telegram`, `service:reply`…"""
+    origin: str | None = None
+    """Set on a copy: the session where it first happened. Its effects took place there."""
+    transfer: str | None = None
+    """The fork or import that brought this copy, or that this event closes."""
     payload: Payload
 
     @property

@@ -52,7 +52,7 @@ class States:
 async def react(processor: Processor, event: Event, state: Any, outlet: Outlet) -> None:
     append = Append(processor, event, outlet)
     try:
-        if processor.after_append and processor.takes(event.type):
+        if processor.after_append and processor.takes(event.type) and not event.origin:
             await processor.after_append(event, state, append)
     finally:
         # Also after a failure, so that the turn doesn't wait for the retry.

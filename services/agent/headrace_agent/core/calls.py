@@ -1,5 +1,6 @@
 """What is owed while the latest answer has tool calls without results."""
 
+from headrace_agent.core import copies
 from headrace_agent.core.approvals import owed_for_approval, owed_for_question
 from headrace_agent.core.children import result_of_delegation
 from headrace_agent.core.results import finish
@@ -44,7 +45,7 @@ def _owed_for_call(
         return result_of_delegation(session, turn, index, max_chars)
     if call.question:
         return owed_for_question(session, turn, index, call.question, now)
-    if reason := _refusal(turn, index, rules):
+    if reason := _refusal(turn, index, rules) or copies.refusal(call, rules):
         note = " An earlier attempt had started, and may have taken effect." if call.has_started else ""
         return finish(turn, index, reason + note)
     needs_approval = call.approval or (

@@ -8,6 +8,7 @@ from headrace_agent.core import (  # noqa: F401
     breaker,
     budgets,
     children,
+    copies,
     late_context,
     schedules,
     turns,
@@ -19,6 +20,9 @@ from headrace_agent.core.transitions import TRANSITIONS
 def fold(session: Session, event: Event) -> None:
     """Apply the session's next event, in place."""
     session.offset = event.offset
+    session.transfer = event.transfer if event.origin else None
+    if event.origin:
+        event = event.model_copy(update={"path": event.origin})
     session.path, session.incarnation = event.path, event.incarnation or 0
     breaker.count(session, event)
     for transition in TRANSITIONS.get(type(event.payload), ()):

@@ -14,6 +14,8 @@ from headrace_agent.core.approvals import addressee
 def outgoing(event: Event) -> list[Event]:
     """A reply, which keeps the session's path, or inputs for other sessions."""
     payload = event.payload
+    if event.origin:
+        return []
     if isinstance(payload, Addressed):
         return (
             [_input(event, payload.to, payload.to_incarnation, payload)] if payload.to != event.path else []

@@ -27,6 +27,8 @@ _PARKED = (
 
 def owed(session: Session, now: int, rules: Rules) -> list[Work]:
     work: list[Work] = []
+    if session.transfer:
+        return work
     for item in _everything_owed(session, now, rules):
         if isinstance(item, Append):
             return [item]

@@ -55,6 +55,8 @@ class Call:
     asked_at: int = 0
     """The offset of the approval request or the question."""
     child: str = ""
+    is_inherited: bool = False
+    """It was open when the session was copied."""
     result: ToolMessage | None = None
 
 
@@ -173,6 +175,9 @@ class Session:
     echoes: Echoes = field(default_factory=Echoes)
     contributed: dict[int, Contributed] = field(default_factory=dict)
     """By the offset of the message."""
+    transfer: str | None = None
+    """The fork or import that is still copying events to the session."""
+    forked_from: str = ""
 
     # A child's.
     task: TaskDelegated | None = None

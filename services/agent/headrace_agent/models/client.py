@@ -15,8 +15,10 @@ from headrace_agent.models import demo, usage
 from headrace_agent.models.assembly import Assembly
 from headrace_agent.models.catalog import MAX_CACHED_MODELS, facts_about
 from headrace_agent.models.deadline import Deadline
-from headrace_agent.models.direct import Direct
+from headrace_agent.models.direct import Direct, encode_request
+from headrace_agent.models.encoding import encode
 from headrace_agent.models.failures import ModelError, from_connection
+from headrace_agent.models.rendering import render_conversation, render_options, render_system
 from headrace_agent.models.routes import DEMO, Route, find_route
 from headrace_agent.models.settings import ModelSettings
 from headrace_agent.models.through_litellm import LiteLLM
@@ -69,6 +71,16 @@ class Models:
             return assembly.answer(route.name, usage.measure(assembly.usage, route, request, assembly.chars))
         except Exception as error:
             raise _as_model_error(error) from None
+
+    def body_of(self, request: Request) -> bytes:
+        """What `answer` sends: to the provider, or in the same form to litellm."""
+        name = f"openai/{DEMO}" if request.model == DEMO else request.model
+        route = find_route(name, self._settings.always_litellm, must_be_callable=False)
+        if route.direct_url:
+            return encode_request(route, request)
+        options = render_options(route, request.prompt, request.may_call_tools)
+        messages = render_system(route, request) + render_conversation(route, request)
+        return encode(options | {"model": route.name, "messages": messages})
 
     async def transcribe(self, audio: bytes, name: str, media_type: str) -> str | None:
         """None if no transcription model is set. Raises only ModelError."""

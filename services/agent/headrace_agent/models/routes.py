@@ -58,13 +58,14 @@ def check_model(name: str) -> None:
         raise HeadraceError(f"{name} is for {mode.replace('_', ' ')}, not for chat")
 
 
-def find_route(name: str, always_litellm: bool = False) -> Route:
+def find_route(name: str, always_litellm: bool = False, *, must_be_callable: bool = True) -> Route:
     provider_name, model_id = _split(name)
     facts = facts_about(name)
     url = custom_url = key = ""
     if provider := PROVIDERS.get(provider_name):
         key, custom_url = provider.key(), provider.custom_url()
-        _check_access(name, provider, key, custom_url)
+        if must_be_callable:
+            _check_access(name, provider, key, custom_url)
         protect(key)
         if provider.speaks_chat_completions:
             url = (custom_url or provider.url).rstrip("/").removesuffix("/chat/completions")
