@@ -40,6 +40,8 @@ class Event:
     incarnation: int = 0
     cause: int | None = None
     idempotency_key: str | None = None
+    origin: str | None = None
+    """Set on a forked or imported copy. Only `reduce` gets those, since they have had their effects."""
 
     @classmethod
     def from_journal(cls, event: events.Event) -> Self:
