@@ -11,7 +11,7 @@ from headrace.config import Config
 from headrace.events import Custom
 from headrace.runtime import open_runtime
 from headrace.settings import Settings
-from headrace_agent import driver, service
+from headrace_agent import driver, service, worker
 from tests.support.deployment import until
 from tests.support.journal import message
 
@@ -24,16 +24,16 @@ async def agent(tmp_path, monkeypatch, cluster_env):
     agent.flowing.set()
     build_app = driver.build_app
 
-    def build_watched_app(runtime, worker, *rest):
-        route = worker.route
+    def build_watched_app(runtime, watched, *rest):
+        route = watched.route
 
         async def watched_route(record):
             await agent.flowing.wait()
             agent.delivered.add((record.partition, record.offset))
             await route(record)
 
-        worker.route = watched_route
-        agent.worker, agent.app = worker, build_app(runtime, worker, *rest)
+        watched.route = watched_route
+        agent.worker, agent.app = watched, build_app(runtime, watched, *rest)
         return agent.app
 
     monkeypatch.setattr(driver, "build_app", build_watched_app)
@@ -124,3 +124,11 @@ async def test_the_unread_changelog_raises_no_alarm(agent, caplog):
 
     await stock.Consumer.verify_all_partitions_active(consumer)
     assert caplog.records
+
+
+async def test_the_stores_of_partitions_that_stay_away_are_deleted(agent, monkeypatch, tmp_path):
+    monkeypatch.setattr(worker, "UNUSED_STORE_SECONDS", 0)
+
+    await agent.worker.assign({3})
+
+    await until(lambda: {file.name.split(".")[0] for file in tmp_path.rglob("*.sqlite*")} == {"3"})

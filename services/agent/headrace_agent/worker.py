@@ -21,11 +21,13 @@ from headrace.retry import persist
 from headrace.runtime import Runtime
 from headrace_agent import metrics
 from headrace_agent.journal.lease import Lease, LeaseLost
-from headrace_agent.journal.store import Store
+from headrace_agent.journal.store import Store, delete_store
 from headrace_agent.partition import Crew, Partition
 
 COMMIT_INTERVAL_SECONDS = 2
 REJOIN_PAUSE_SECONDS = 0.2
+# A store speeds up its partition's return, but misses the erasures meanwhile.
+UNUSED_STORE_SECONDS = 3600
 MAX_DRAIN_SECONDS = 10
 MAX_LAST_CHECKPOINT_SECONDS = 2
 
@@ -53,6 +55,7 @@ class Worker:
         self._assigned: set[int] | None = None
         self._tenures: dict[int, asyncio.Task[None]] = {}
         self._held_back: dict[int, str] = {}
+        self._store_expiries: dict[int, asyncio.TimerHandle] = {}
         self._is_stopping = False
         metrics.SESSIONS.set_function(lambda: sum(len(p.sessions.runners) for p in partitions.values()))
         runtime.control.watchers.append(self._notice_rival)
@@ -69,6 +72,7 @@ class Worker:
         """Follow a rebalance. Sessions on partitions that stay are not disturbed."""
         self._assigned = numbers
         await self._end_tenures({n for n, task in self._tenures.items() if n not in numbers or task.done()})
+        self._expire_stores_except(numbers)
         for number in numbers - self._held_back.keys():
             if partition := self.partitions.get(number):
                 await self.group.read_inbox_from(number, partition.inbox.watermark + 1)
@@ -105,6 +109,17 @@ class Worker:
             await asyncio.wait_for(checkpoints, MAX_LAST_CHECKPOINT_SECONDS)
         await self._end_tenures(set(self._tenures))
 
+    def _store_file(self, number: int) -> Path:
+        return self._folder / f"{number}.sqlite"
+
+    def _expire_stores_except(self, numbers: set[int]) -> None:
+        for number in numbers & self._store_expiries.keys():
+            self._store_expiries.pop(number).cancel()
+        for number in set(range(self._log.topics.partitions)) - numbers - self._store_expiries.keys():
+            self._store_expiries[number] = asyncio.get_running_loop().call_later(
+                UNUSED_STORE_SECONDS, delete_store, self._store_file(number)
+            )
+
     async def _end_tenures(self, numbers: set[int]) -> None:
         tasks = [self._tenures.pop(number) for number in numbers]
         for task in tasks:
@@ -113,7 +128,7 @@ class Worker:
 
     async def _hold(self, number: int) -> None:
         try:
-            with closing(Store(self._folder / f"{number}.sqlite", self._log.codec)) as store:
+            with closing(Store(self._store_file(number), self._log.codec)) as store:
                 await self._serve(await Lease.take(self._log, number, store, self.url))
         except FromNewerRelease as error:
             self.group.pause_inbox(number)

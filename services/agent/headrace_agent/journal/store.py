@@ -71,6 +71,11 @@ class Head(NamedTuple):
     time: int
 
 
+def delete_store(file: Path) -> None:
+    for suffix in ("", "-wal", "-shm"):
+        Path(f"{file}{suffix}").unlink(missing_ok=True)
+
+
 class Store:
     def __init__(self, file: Path, codec: Codec) -> None:
         self._file, self._codec = file, codec
@@ -90,8 +95,7 @@ class Store:
 
     def reset(self) -> None:
         self._db.close()
-        for suffix in ("", "-wal", "-shm"):
-            Path(f"{self._file}{suffix}").unlink(missing_ok=True)
+        delete_store(self._file)
         self._open()
 
     def save(self) -> None:
