@@ -1,0 +1,1 @@
+"""Measures Headrace and its peers from outside. docs/performance.md gives the method."""

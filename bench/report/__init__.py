@@ -1,0 +1,1 @@
+"""A run's figures as JSON, a Markdown table and a chart."""
