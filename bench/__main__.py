@@ -74,6 +74,8 @@ def main(
 
     command = shlex.join(["python", "-m", "bench", *(sys.argv[1:-1] if installed else sys.argv[1:])])
     results = Results(describe_run(command, versions.values()), skipped)
+    if quick:
+        results.conditions["Quick run"] = "systems are barely warm, so its figures prove no target"
     folder = Path(tempfile.mkdtemp(prefix="headrace-bench-", dir=data.resolve()))
     folder.chmod(0o711)  # Postgres may run as another user
     chosen = {name: MEASURES[name] for name in names}

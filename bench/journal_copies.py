@@ -1,5 +1,6 @@
 """Fills a journal with copies of one real session, which is far quicker than taking that many turns."""
 
+import logging
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -19,6 +20,8 @@ async def copy_session(env: Mapping[str, str], path: str, min_records: int) -> t
     """No agent may be running. Returns the copies' paths, and how many records they have in all."""
     settings: dict[str, Any] = {name.removeprefix("HEADRACE_").lower(): value for name, value in env.items()}
     cluster = Cluster(**{name: settings[name] for name in Cluster.model_fields.keys() & settings.keys()})
+    # It warns of a cleartext password on each connection, though these are on loopback.
+    logging.getLogger("aiokafka.conn").setLevel(logging.ERROR)
     async with open_log(cluster) as log:
         leases, original = await _read_journal(log, path)
         lanes = [log.shared_lane(log.topics.journal, partition) for partition in range(len(leases))]

@@ -33,7 +33,7 @@ class Dbos(Peer):
             await self._create_cluster()
         # A killed server leaves this behind, and the next would wait for its children to be reaped.
         (self._folder / "data" / "postmaster.pid").unlink(missing_ok=True)
-        options = ["-D", self._folder / "data", "-h", "127.0.0.1", "-p", str(self._database_port), "-k", ""]
+        options = ["-D", f"{self._folder}/data", "-h", "127.0.0.1", "-p", str(self._database_port), "-k", ""]
         server = self.launch("postgres", [_postgres_program("postgres"), *options], {}, self._user)
         await server.until_it_prints("ready to accept connections")
         address = f"bench:{self._password}@127.0.0.1:{self._database_port}"

@@ -62,7 +62,7 @@ class Peer(System):
             "PEER_WEBHOOK_SECRET": WEBHOOK_SECRET,
         }
         options = f"--interface asgi --loop uvloop --no-ws --backlog 4096 --host 127.0.0.1 --port {self.port}"
-        command = [self._environment() / "bin" / "granian", *options.split()]
+        command = [str(self._environment() / "bin" / "granian"), *options.split()]
         app = self.launch("app", [*command, f"bench.peers.{self.NAME}_app:app"], self.env | settings | env)
         await app.until(lambda: self.answers("GET", f"{self.url}/readyz"))
 

@@ -13,7 +13,7 @@ from bench.systems.peer import CACHE, Peer, run_installer
 from bench.systems.system import Surroundings
 
 SERVER_VERSION = "1.8.1"
-# As many as Headrace's embedded broker has. Restate's own default, 24, is meant for larger machines.
+# As many as Headrace's embedded broker has. Restate's own default is 24.
 PARTITIONS = 4
 
 _SERVER = CACHE / f"restate-server-{SERVER_VERSION}"
