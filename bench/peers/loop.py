@@ -29,7 +29,7 @@ async def take_turn(run_step: RunStep, chat: int, text: str) -> None:
 
 async def read(arguments: str) -> str:
     # A small cached file is read faster than a thread can be woken.
-    return Path(_WORKSPACE, orjson.loads(arguments)["path"]).read_text()
+    return Path(_WORKSPACE, orjson.loads(arguments)["path"]).read_text()  # noqa: ASYNC240
 
 
 async def send_message(chat: int, text: str) -> None:
