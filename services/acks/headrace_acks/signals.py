@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 from dataclasses import dataclass
 from time import monotonic
 
@@ -30,8 +31,8 @@ class _Chat:
     replied_at_ms: int = 0
     """When the latest reply was published."""
     quiet_until: float = 0
-    typed_at: float = 0
-    drafted_at: float = 0
+    typed_at: float = -math.inf
+    drafted_at: float = -math.inf
     waiting: tuple[int, ActivitySignalled] | None = None
     is_calling: bool = False
 
