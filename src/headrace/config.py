@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
 from headrace.errors import HeadraceError, explain
 
-SECTIONS = ("agents", "channels", "limits", "mcp", "sandbox", "tools", "webhooks")
+SECTIONS = ("agents", "channels", "heartbeat", "limits", "mcp", "sandbox", "tools", "webhooks")
 
 _T = TypeVar("_T")
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 MAX_PATH_LENGTH = 512
 RESERVED = "/_"
 """Headrace's own sessions start with this."""
+HEARTBEAT_PATH = f"{RESERVED}heartbeat"
 
 # No `#`: journal keys use it as their separator.
 _SEGMENT = re.compile(r"[\w.:@=+~-]+")

@@ -4,6 +4,7 @@ import random
 
 from headrace.events import Payload
 from headrace.events.context import ContextCompacted
+from headrace.events.memory import DistillationFailed
 from headrace.events.steps import (
     Answer,
     AttachmentSaved,
@@ -15,12 +16,14 @@ from headrace.events.steps import (
 )
 from headrace.tools import RetryLater, ToolContext
 from headrace_agent.attachments import Attachments
+from headrace_agent.briefing import Briefer
 from headrace_agent.core.budgets import daily_excess
 from headrace_agent.core.prompting import summary_request, thinking_request
 from headrace_agent.core.request import Request
 from headrace_agent.core.sizes import text_tokens, tokens_of
 from headrace_agent.core.state import Call
-from headrace_agent.core.work import Compact, FetchAttachment, RunTool, Step, Think
+from headrace_agent.core.work import Compact, Distil, FetchAttachment, RunTool, Step, Think
+from headrace_agent.memory.distilling import distil
 from headrace_agent.models import ModelError, Models
 from headrace_agent.profiles import Profiles
 from headrace_agent.runner import Runner
@@ -50,9 +53,11 @@ class Performer:
         profiles: Profiles,
         attachments: Attachments,
         scopes: Scopes,
+        briefer: Briefer,
     ) -> None:
         self._models, self._toolbox, self._workspaces = models, toolbox, workspaces
         self._profiles, self._attachments, self._scopes = profiles, attachments, scopes
+        self._briefer = briefer
 
     async def perform(self, runner: Runner, step: Step) -> Payload:
         match step:
@@ -62,6 +67,8 @@ class Performer:
                 return await self._run_tool(runner, step)
             case Compact():
                 return await self._compact(runner, step)
+            case Distil():
+                return await distil(self._models, runner, step)
             case FetchAttachment():
                 return await self._attachments.fetch(runner, step)
 
@@ -72,6 +79,8 @@ class Performer:
                 return _model_failure(runner, step, ModelError("rejected", fault), 0)
             case RunTool():
                 return _finished(runner, step, ToolResult(f"Error: {fault}", is_error=True), 0)
+            case Distil():
+                return DistillationFailed(model=step.model, message=fault)
             case FetchAttachment():
                 return AttachmentSaved(index=step.index, description=f"a file was lost to {fault}")
 
@@ -82,6 +91,9 @@ class Performer:
             excess := daily_excess(runner.session, view.spent_today, profile.rules.limits)
         ):
             return excess
+        if briefing := await self._briefer.news(runner.session, view, step.model):
+            return briefing
+        profile = self._profiles.of(runner.path)
         runner.journal.keep_prompt(profile.prompt_hash, profile.stored_prompt)
         request = thinking_request(runner.session, profile.prompt, step)
         after = runner.draft_after = runner.session.offset

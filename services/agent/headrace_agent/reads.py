@@ -20,7 +20,9 @@ from headrace.owners import POLL_SECONDS, Cursor
 from headrace.settings import Environment
 from headrace_agent import history
 from headrace_agent.core.overview import approvals_of, schedules_of
+from headrace_agent.core.state import Session
 from headrace_agent.journal.loading import load_session
+from headrace_agent.memory import views
 from headrace_agent.partition import Partition
 from headrace_agent.replaying import replay
 from headrace_agent.scopes import local_view
@@ -76,6 +78,15 @@ async def _trace(request: web.Request, partition: Partition) -> web.StreamRespon
         partition.lease, query["path"], int(query["incarnation"]), int(query["offset"])
     )
     return _json(opening and f"{trace_id(opening):032x}")
+
+
+async def _memory(request: web.Request, partition: Partition) -> web.StreamResponse:
+    path, session = request.query["path"], Session()
+    if partition.store.head(path):
+        session = (await partition.sessions.runner(path)).session
+    answer = await views.describe(session, request.query["part"], request.query.get("query", ""))
+    await partition.sessions.committed()
+    return _json(answer)
 
 
 async def _pending(request: web.Request, partition: Partition) -> web.StreamResponse:
@@ -177,6 +188,7 @@ async def serving_reads(worker: Worker, settings: ReadSettings, broker: str) -> 
     app = web.Application()
     for name, handler in {
         "scope": _scope,
+        "memory": _memory,
         "pending": _pending,
         "trace": _trace,
         "events": _events,

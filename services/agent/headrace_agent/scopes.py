@@ -15,6 +15,7 @@ from headrace.owners import Owners
 from headrace.paths import scope_path
 from headrace_agent.core.budgets import spent_today
 from headrace_agent.core.state import Session, Spending
+from headrace_agent.memory.views import tag_of
 
 if TYPE_CHECKING:
     from headrace_agent.partition import Partition
@@ -30,10 +31,19 @@ logger = logging.getLogger(__name__)
 
 class ScopeView(BaseModel):
     spent_today: Spending = Spending()
+    memory_tag: str | None = ""
+    """None in a view that may be out of date, which must not bring back a forgotten note."""
+    latest_chat: str = ""
+    spoke_at: int = 0
 
     @classmethod
     def of(cls, session: Session) -> "ScopeView":
-        return cls(spent_today=spent_today(session, now_ms()))
+        return cls(
+            spent_today=spent_today(session, now_ms()),
+            memory_tag=tag_of(session),
+            latest_chat=session.latest_chat.path if session.latest_chat else "",
+            spoke_at=session.spoke_at,
+        )
 
 
 _EMPTY = ScopeView()
@@ -57,8 +67,13 @@ class Scopes:
                 self._cache[path] = now_ms() + FRESH_MS, view
         except (TimeoutError, Unavailable):
             logger.warning("can't read %s from its owner; going on with what is known", path)
+            view = view.model_copy(update={"memory_tag": None}) if view else None
             self._cache[path] = now_ms() + PAUSE_AFTER_FAILURE_MS, view
         return view
+
+    def expire(self, scope: str) -> None:
+        if known := self._cache.get(path := scope_path(scope)):
+            self._cache[path] = 0, known[1]
 
 
 async def local_view(partition: "Partition", path: str) -> ScopeView:

@@ -9,11 +9,16 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from headrace.channels import Channels
+from headrace.events.inputs import OWNER_SCOPE
 from headrace.owners import Owners
 from headrace.runtime import Runtime
 from headrace.settings import load
 from headrace_agent import driver
 from headrace_agent.attachments import Attachments
+from headrace_agent.briefing import Briefer
+from headrace_agent.heartbeat import Ticker
+from headrace_agent.identity.personas import Personas
+from headrace_agent.memory.reader import Memories
 from headrace_agent.models import Models, ModelSettings, choose_models
 from headrace_agent.partition import Crew, Partition
 from headrace_agent.performer import Performer
@@ -21,6 +26,7 @@ from headrace_agent.profiles import DEFAULT_AGENT, Agents, Profiles
 from headrace_agent.reads import ReadSettings, serving_reads
 from headrace_agent.scopes import Scopes
 from headrace_agent.session_tools import SESSION_TOOLS
+from headrace_agent.session_tools.remembering import memory_tools
 from headrace_agent.tools import Toolbox, Workspaces
 from headrace_agent.tracing import start_tracing
 from headrace_agent.worker import Worker
@@ -50,13 +56,22 @@ async def _assemble(runtime: Runtime, partitions: dict[int, Partition], stack: A
     names = {name for names in agents.models.values() for name in names}
     models = await stack.enter_async_context(Models(model_settings, names))
     channels = await stack.enter_async_context(Channels(runtime.config))
-    toolbox = await stack.enter_async_context(Toolbox(runtime.settings, runtime.config, SESSION_TOOLS))
     workspaces = Workspaces(runtime.settings)
-    profiles = Profiles(agents, models, toolbox)
     owners = await stack.enter_async_context(Owners(runtime.control, runtime.log.topics))
     scopes = Scopes(partitions, runtime.log.topics, owners)
+    memories, personas = Memories(scopes, owners), Personas(agents, workspaces)
+    for name in agents.sections:
+        await personas.refresh(name)
+    extra_tools = (*SESSION_TOOLS, *memory_tools(memories), personas.tool())
+    toolbox = await stack.enter_async_context(Toolbox(runtime.settings, runtime.config, extra_tools))
+    profiles = Profiles(agents, models, toolbox, personas)
+    briefer = Briefer(profiles, personas, memories, workspaces)
+    ticker = Ticker(
+        partitions, runtime.log.topics, scopes, runtime.config.folder, workspaces.folder(OWNER_SCOPE)
+    )
+    await stack.enter_async_context(runtime.running(ticker.run(agents.heartbeat.every_seconds)))
     performer = Performer(
-        models, toolbox, workspaces, profiles, Attachments(channels, models, workspaces), scopes
+        models, toolbox, workspaces, profiles, Attachments(channels, models, workspaces), scopes, briefer
     )
     trace = await start_tracing(runtime, partitions, owners, stack)
     return Crew(performer, profiles.rules_of, channels, models, trace=trace)

@@ -10,7 +10,7 @@ from headrace.events.codec import Codec, FromNewerRelease
 from headrace.events.inputs import MessageReceived, SessionErased
 from headrace.events.plumbing import PromptStored
 from headrace_agent import metrics
-from headrace_agent.core import copies, schedules
+from headrace_agent.core import check_ins, copies, schedules
 from headrace_agent.core.breaker import is_reaction
 from headrace_agent.core.outgoing import outgoing
 from headrace_agent.core.rules import Rules
@@ -88,6 +88,8 @@ class Sessions:
                 raise Refused(f"{path} is paused, because its events were feeding themselves")
             if schedules.is_over_limit(runner.session, event.payload):
                 raise Refused(f"{path} has {schedules.MAX_SCHEDULES} schedules already")
+            if check_ins.is_misaddressed(runner.session, event.payload):
+                raise Refused(f"{path} is no longer the owner's chat")
             offset = runner.session.offset + 1
             runner.receive(event, source)
             if isinstance(event.payload, MessageReceived):

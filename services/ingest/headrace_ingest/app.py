@@ -14,6 +14,7 @@ from headrace.rights import Forbidden
 from headrace.runtime import Runtime
 from headrace.timezone import owner_timezone
 from headrace_ingest.auth import Gate, owner_only
+from headrace_ingest.memory import MemoryRoutes
 from headrace_ingest.pending import pending_router
 from headrace_ingest.schemas import schemas_router
 from headrace_ingest.shapes import Problem
@@ -36,6 +37,7 @@ def build_app(runtime: Runtime, owners: Owners, webhooks: APIRouter, channel_adm
     for router in (Streams(runtime, owners).router, pending_router(owners), channel_admin):
         app.include_router(router, dependencies=owner, responses=_PROBLEMS)
     app.include_router(time_travel_router(runtime, owners), dependencies=owner, responses=_PROBLEMS)
+    app.include_router(MemoryRoutes(runtime.log, owners).router, dependencies=owner, responses=_PROBLEMS)
     app.include_router(_probes(runtime))
     app.include_router(schemas_router(runtime.log.codec))
 

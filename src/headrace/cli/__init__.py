@@ -6,7 +6,7 @@ import traceback
 
 import typer
 
-from headrace.cli import dead_letters, pairing, pending, serving, sessions, time_travel
+from headrace.cli import dead_letters, memory, pairing, pending, serving, sessions, time_travel
 from headrace.errors import HeadraceError
 from headrace.redaction import redact
 from headrace.settings import read_dotenv
@@ -28,6 +28,7 @@ app.command()(time_travel.fork)
 app.command()(time_travel.replay)
 app.command()(time_travel.export)
 app.command("import")(time_travel.import_)
+app.add_typer(memory.app, name="memory")
 app.add_typer(pending.schedules, name="schedules")
 app.add_typer(pending.approvals, name="approvals")
 app.add_typer(pairing.pair, name="pair")

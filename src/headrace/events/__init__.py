@@ -10,6 +10,7 @@ from headrace.events import (  # noqa: F401
     guards,
     inputs,
     late_context,
+    memory,
     plumbing,
     schedules,
     steps,

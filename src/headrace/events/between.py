@@ -54,3 +54,7 @@ class SpendingRecorded(Addressed):
     TYPE = "spending.recorded"
     tokens: int
     cost_usd: float
+    spoke_at: int = 0
+    """When a person wrote to the sender, if one has since its last report. The heartbeat follows this."""
+    is_channel: bool = False
+    """They wrote through a chat app."""

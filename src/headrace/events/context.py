@@ -24,6 +24,8 @@ class SessionBriefed(Payload):
     TYPE = "session.briefed"
     text: str
     timezone: str
+    scope: str = ""
+    """Whose memory and files the text is from."""
 
 
 class AgentAdvised(Payload):

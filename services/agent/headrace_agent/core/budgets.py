@@ -18,11 +18,15 @@ REPORT_AT_DAILY_SHARE = 0.01
 def _spending_recorded(session: Session, event: Event, spending: SpendingRecorded) -> None:
     if spending.to != event.path:
         session.unreported = Spending()
-        return
-    if (day := event.time // DAY_MS) > session.spending_day:
+    else:
+        count_for_day(session, event.time, spending.tokens, spending.cost_usd)
+
+
+def count_for_day(session: Session, time: int, tokens: int, cost_usd: float) -> None:
+    if (day := time // DAY_MS) > session.spending_day:
         session.spending_day, session.spent_that_day = day, Spending()
     if day == session.spending_day:
-        session.spent_that_day = session.spent_that_day.plus(spending.tokens, spending.cost_usd)
+        session.spent_that_day = session.spent_that_day.plus(tokens, cost_usd)
 
 
 @on(BudgetExceeded)
@@ -45,7 +49,16 @@ def owed_report(session: Session, limits: Limits) -> Append | None:
     tokens, cost_usd = session.unreported
     share = max(tokens / limits.tokens_per_day, cost_usd / limits.usd_per_day)
     if share and (not session.turn or share >= REPORT_AT_DAILY_SHARE):
-        return Append(SpendingRecorded(to=scope_path(session.scope), tokens=tokens, cost_usd=cost_usd))
+        visit = session.visit
+        return Append(
+            SpendingRecorded(
+                to=scope_path(session.scope),
+                tokens=tokens,
+                cost_usd=cost_usd,
+                spoke_at=visit.time if visit else 0,
+                is_channel=visit.is_channel if visit else False,
+            )
+        )
     return None
 
 

@@ -7,9 +7,11 @@ from headrace_agent.core import (  # noqa: F401
     approvals,
     breaker,
     budgets,
+    check_ins,
     children,
     copies,
     late_context,
+    memory,
     schedules,
     turns,
 )

@@ -5,6 +5,7 @@ from headrace.events.approvals import ApprovalDecided, ApprovalRequested
 from headrace.events.between import Addressed
 from headrace.events.delivery import Choice, ReplyRequested
 from headrace.events.inputs import SessionErased
+from headrace.events.memory import CheckInReported
 from headrace.events.schedules import ScheduleCreated
 from headrace.events.steps import Ending
 from headrace.paths import child_name, child_path, parent_of
@@ -16,6 +17,8 @@ def outgoing(event: Event) -> list[Event]:
     payload = event.payload
     if event.origin:
         return []
+    if isinstance(payload, CheckInReported) and payload.to == event.path:
+        return [event.model_copy(update={"payload": ReplyRequested(text=payload.text)})]
     if isinstance(payload, Addressed):
         return (
             [_input(event, payload.to, payload.to_incarnation, payload)] if payload.to != event.path else []

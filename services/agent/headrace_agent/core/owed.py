@@ -11,6 +11,7 @@ from headrace_agent.core.calls import owed_for_calls
 from headrace_agent.core.children import owed_for_children
 from headrace_agent.core.commands import owed_for_commands
 from headrace_agent.core.late_context import owed_for_block
+from headrace_agent.core.memory import owed_for_memory
 from headrace_agent.core.rules import Rules
 from headrace_agent.core.schedules import owed_for_schedules
 from headrace_agent.core.state import Session, Turn
@@ -56,6 +57,10 @@ def _everything_owed(session: Session, now: int, rules: Rules) -> Iterator[Work]
         yield from owed_for_children(session, now)
     if session.schedules and not session.echoes.is_paused:
         yield from owed_for_schedules(session, now)
+    if session.notebook:
+        yield from owed_for_memory(session, session.notebook, now, rules)
+    if session.check_ins and session.check_ins.report:
+        yield Append(session.check_ins.report)
 
 
 def _owed_for_turn(session: Session, turn: Turn, now: int, rules: Rules) -> list[Work]:

@@ -27,6 +27,21 @@ class Limits(BaseModel):
     """Senders, such as `slack:U123`, who may approve besides the owner."""
 
 
+class Heartbeat(BaseModel):
+    """The `[heartbeat]` section."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    every_seconds: int = Field(1800, ge=0, le=_YEAR_SECONDS)
+    """0 turns it off."""
+    distil_over_bytes: int = Field(4096, ge=0, le=100_000)
+    distil_after_seconds: int = Field(8 * 3600, ge=0, le=_YEAR_SECONDS)
+
+    def tick_after(self, time: int) -> int:
+        interval_ms = self.every_seconds * 1000
+        return (time // interval_ms + 1) * interval_ms
+
+
 @dataclass(frozen=True, slots=True)
 class ToolRule:
     read_only: bool = False
@@ -46,3 +61,4 @@ class Rules:
     """Those of the other named agents, which users and sub-agents may choose too."""
     prompt_tokens: int = 0
     limits: Limits = field(default_factory=Limits)
+    heartbeat: Heartbeat = field(default_factory=Heartbeat)

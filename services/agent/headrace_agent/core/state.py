@@ -7,8 +7,10 @@ from headrace.events.approvals import ApprovalRequested, QuestionAsked
 from headrace.events.between import TaskDelegated, TaskFinished
 from headrace.events.context import Steering
 from headrace.events.inputs import OWNER_SCOPE, Attachment, CommandReceived
+from headrace.events.memory import CheckInReported, CheckInStarted
 from headrace.events.schedules import ScheduleCreated
 from headrace.events.steps import Image, ModelFailed, ToolCall, Usage
+from headrace_agent.core.notebook import Notebook
 from headrace_agent.core.request import ToolMessage, UserMessage
 from headrace_agent.core.transcript import Transcript
 
@@ -83,6 +85,26 @@ class Contributed(NamedTuple):
     chars: int = 0
 
 
+class Visit(NamedTuple):
+    """A person's latest message to a session."""
+
+    path: str
+    time: int
+    is_channel: bool
+
+
+@dataclass
+class CheckIns:
+    latest: CheckInStarted | None = None
+    is_running: bool = False
+    ended_at: int = 0
+    failures: int = 0
+    """In a row."""
+    report: CheckInReported | None = None
+    last_said: str = ""
+    last_said_at: int = 0
+
+
 @dataclass
 class Echoes:
     first_reaction: int = 0
@@ -135,6 +157,7 @@ class Turn:
     """Empty again once all have results."""
     was_cut_off: bool = False
     has_asked: bool = False
+    is_briefed: bool = False
     answer: str | None = None
     results_seen: set[bytes] = field(default_factory=set)
     steps_without_progress: int = 0
@@ -155,6 +178,7 @@ class Session:
     model: str = ""
     steering: Steering = "steer"
     briefing: str = ""
+    briefed_scope: str = ""
     timezone: str = "UTC"
     started_at: int = 0
     time_told_at: int = 0
@@ -172,6 +196,8 @@ class Session:
     children: dict[str, Child] = field(default_factory=dict)
     children_started: int = 0
     unreported: Spending = field(default_factory=Spending)
+    visit: Visit | None = None
+    """Until it has been reported, with the spending."""
     echoes: Echoes = field(default_factory=Echoes)
     contributed: dict[int, Contributed] = field(default_factory=dict)
     """By the offset of the message."""
@@ -186,6 +212,12 @@ class Session:
     # A scope's reserved session's.
     spending_day: int = 0
     spent_that_day: Spending = field(default_factory=Spending)
+    notebook: Notebook | None = None
+    latest_chat: Visit | None = None
+    spoke_at: int = 0
+
+    # The heartbeat's.
+    check_ins: CheckIns | None = None
 
 
 def total(first: Usage, second: Usage) -> Usage:

@@ -245,6 +245,9 @@ def _digest(call: ToolCall, result: ToolMessage) -> bytes:
 @on(SessionBriefed)
 def _session_briefed(session: Session, _: Event, briefing: SessionBriefed) -> None:
     session.briefing, session.timezone = briefing.text, briefing.timezone
+    session.briefed_scope = briefing.scope
+    if session.turn:
+        session.turn.is_briefed = True
 
 
 @on(AgentAdvised)

@@ -53,5 +53,14 @@ class FetchAttachment:
     index: int
 
 
-Step = Think | Compact | RunTool | FetchAttachment
+@dataclass(frozen=True, slots=True)
+class Distil:
+    revised_at: int
+    """An edit makes this another step. A new note doesn't, and waits for the next one."""
+    cause: int = field(compare=False)
+    """The last note to merge."""
+    model: str = field(compare=False)
+
+
+Step = Think | Compact | Distil | RunTool | FetchAttachment
 Work = Append | Wait | Step

@@ -82,7 +82,7 @@ class Toolbox:
         self._gather_tools()
         try:
             await self._connect_servers()
-            self._check_policies()
+            self.check_patterns(self._section.policy, "tools.policy")
         except BaseException:
             await self.__aexit__()
             raise
@@ -168,9 +168,10 @@ class Toolbox:
         server = self._servers.get(name.partition(SEPARATOR)[0])
         return server if server and not server.was_listed else None
 
-    def _check_policies(self) -> None:
-        for rule in stray_rules(self._section.policy, self.tools):
-            message = f"{self._config.file}: tools.policy: no tool matches {rule}"
+    def check_patterns(self, patterns: Iterable[str], setting: str) -> None:
+        """Refuse a name or glob in the configuration that matches no tool."""
+        for rule in stray_rules(patterns, self.tools):
+            message = f"{self._config.file}: {setting}: no tool matches {rule}"
             # What a server offers can change without the owner's doing, so that can't stop a start.
             if rule.partition(SEPARATOR)[0] not in self._servers:
                 raise HeadraceError(message)
