@@ -148,6 +148,8 @@ class FakeTelegram(FakeChat):
                 call.text = visible_text(arguments["text"], arguments.get("parse_mode"))
             case "getMe":
                 return BOT
+            case "getWebhookInfo":
+                return {"url": self.webhook_url, "pending_update_count": 0}
             case "getUpdates":
                 return await self._get_updates(arguments)
             case "getFile":

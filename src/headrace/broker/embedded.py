@@ -64,15 +64,20 @@ async def embedded_broker(
         yield broker
 
 
-def broker_environment(settings: Settings) -> dict[str, str]:
-    """The variables with which Headrace's services and rpk reach this home's broker."""
+def stored_cluster(settings: Settings) -> Cluster:
+    """How to reach this home's broker, from another process."""
     folder = settings.home / "broker"
     if not (ports := stored_ports(folder / "ports")):
         raise HeadraceError(
             f"No embedded broker has run in {settings.home}; start `headrace up` or `headrace broker` first"
         )
-    address, password = f"{LOOPBACK}:{ports.client}", stored_secret(folder / "password")
-    cluster = _cluster(ports.client, password)
+    return _cluster(ports.client, stored_secret(folder / "password"))
+
+
+def broker_environment(settings: Settings) -> dict[str, str]:
+    """The variables with which Headrace's services and rpk reach this home's broker."""
+    cluster = stored_cluster(settings)
+    address, password = cluster.brokers[0], stored_secret(settings.home / "broker" / "password")
     return {
         "HEADRACE_BROKERS": address,
         "HEADRACE_SASL_MECHANISM": "PLAIN",

@@ -103,6 +103,10 @@ class Channel(ABC):
         """Poll or hold a socket, for as long as ingest runs."""
         return
 
+    async def diagnose(self) -> str:
+        """For `headrace doctor`: try the credentials, and say how the channel is set up. Sends nothing."""
+        return "configured"
+
     async def enrich(self, incoming: Incoming, *, is_joining: bool) -> Incoming:
         """Add what costs an API call. Runs only for group messages that will reach the agent."""
         return incoming

@@ -7,6 +7,9 @@ import traceback
 import typer
 
 from headrace.cli import dead_letters, memory, pairing, pending, serving, sessions, time_travel
+from headrace.cli.autostart import service
+from headrace.cli.chat import chat
+from headrace.cli.doctor import doctor
 from headrace.errors import HeadraceError
 from headrace.redaction import redact
 from headrace.settings import read_dotenv
@@ -20,6 +23,9 @@ app = typer.Typer(
 )
 for command in (serving.up, serving.run, serving.broker, serving.env):
     app.command()(command)
+app.command()(doctor)
+app.add_typer(service, name="service")
+app.command()(chat)
 app.command()(sessions.send)
 app.command()(sessions.tail)
 app.command()(sessions.sessions)

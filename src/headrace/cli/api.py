@@ -1,8 +1,9 @@
 """The HTTP API, as the command line calls it."""
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
@@ -14,6 +15,11 @@ if TYPE_CHECKING:
     import httpx
 
 CONNECT_TIMEOUT_SECONDS = 5
+RECONNECT_PAUSE_SECONDS = 1
+# The server sends a comment every 15 s, so this much silence means a dead connection.
+STREAM_SILENCE_SECONDS = 45
+
+_PASSING = (502, 503, 504)
 
 
 class Api:
@@ -22,13 +28,8 @@ class Api:
 
         settings = load(Settings)
         self._url = settings.url
-        self._client = httpx.Client(
-            base_url=settings.url,
-            headers={b"Authorization": f"Bearer {settings.owner_token()}".encode()},
-            timeout=httpx.Timeout(None, connect=CONNECT_TIMEOUT_SECONDS),
-            # A proxy from the environment must not get the token of a local server.
-            trust_env=settings.url.startswith("https:"),
-        )
+        timeout = httpx.Timeout(None, connect=CONNECT_TIMEOUT_SECONDS)
+        self._client = httpx.Client(**client_options(settings), timeout=timeout)
 
     def call(self, method: str, route: str, *, body: Any = None, **query: Any) -> Any:
         """The answer's JSON, or None if it has no body."""
@@ -40,18 +41,33 @@ class Api:
         ) as response:
             return json.loads(response.read() or "null")
 
-    def follow(self, path: str, cursor: str) -> Iterator[tuple[str, Any]]:
-        """Events and tokens, each with the cursor to resume from, until the server hangs up."""
-        headers = {"Accept": "text/event-stream"}
-        with self.open("GET", stream_route(path), params={"after": cursor}, headers=headers) as response:
-            pending = b""
-            for chunk in response.iter_bytes():
-                *lines, pending = (pending + chunk).split(b"\n")
-                for line in lines:
-                    if line.startswith(b"id: "):
-                        cursor = line[4:].decode()
-                    elif line.startswith(b"data: "):
-                        yield cursor, json.loads(line[6:])
+    def last_offset(self, path: str) -> int:
+        found = self.call("GET", "/streams", prefix=path, limit=1)["sessions"]
+        return int(found[0]["offset"]) if found and found[0]["path"] == path else 0
+
+    def live(
+        self, path: str, after: int, on_connection: Callable[[bool], None] = lambda _: None
+    ) -> Iterator[dict[str, Any]]:
+        """Events and tokens for ever, across restarts of the server. Only events have an `offset`."""
+        cursor = str(after)
+        options = {"headers": {"Accept": "text/event-stream"}, "timeout": STREAM_SILENCE_SECONDS}
+        while True:
+            with (
+                suppress(Unavailable),
+                self.open("GET", stream_route(path), params={"after": cursor}, **options) as response,
+            ):
+                on_connection(True)
+                pending, place = b"", cursor
+                for chunk in response.iter_bytes():
+                    *lines, pending = (pending + chunk).split(b"\n")
+                    for line in lines:
+                        if line.startswith(b"id: "):
+                            place = line[4:].decode()
+                        elif line.startswith(b"data: "):
+                            cursor = place
+                            yield json.loads(line[6:])
+            on_connection(False)
+            time.sleep(RECONNECT_PAUSE_SECONDS)
 
     @contextmanager
     def open(self, method: str, route: str, **options: Any) -> Iterator["httpx.Response"]:
@@ -61,9 +77,9 @@ class Api:
             with self._client.stream(method, route, **options) as response:
                 if not response.is_success:
                     response.read()
-                    is_json = response.headers.get("content-type") == "application/json"
-                    detail = response.json().get("detail") if is_json else None
-                    raise HeadraceError(detail or f"{self._url} answered {response.status_code}")
+                    raise (Unavailable if response.status_code in _PASSING else HeadraceError)(
+                        detail_of(response)
+                    )
                 yield response
         except httpx.TransportError as error:
             raise Unavailable(
@@ -71,8 +87,27 @@ class Api:
             ) from None
 
 
-def stream_route(path: str, route: str = "/streams") -> str:
+def client_options(settings: Settings) -> dict[str, Any]:
+    return {
+        "base_url": settings.url,
+        "headers": {b"Authorization": f"Bearer {settings.owner_token()}".encode()},
+        # A proxy from the environment must not get the token of a local server.
+        "trust_env": settings.url.startswith("https:"),
+    }
+
+
+def detail_of(refusal: "httpx.Response") -> str:
+    is_json = refusal.headers.get("content-type") == "application/json"
+    detail = refusal.json().get("detail") if is_json else None
+    return str(detail or f"{refusal.url.netloc.decode()} answered {refusal.status_code}")
+
+
+def session_path(typed: str) -> str:
     try:
-        return route + quote(checked_path("/" + path.strip().strip("/")))
+        return checked_path("/" + typed.strip().strip("/"))
     except ValueError as error:
         raise HeadraceError(str(error)) from None
+
+
+def stream_route(path: str, route: str = "/streams") -> str:
+    return route + quote(session_path(path))

@@ -2,18 +2,15 @@
 
 import json
 import sys
-import time
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from headrace.cli.api import Api, stream_route
+from headrace.cli.api import Api, session_path, stream_route
 from headrace.cli.display import event_line, local_time, plain
-from headrace.errors import HeadraceError, Unavailable
+from headrace.errors import HeadraceError
 
-RECONNECT_PAUSE_SECONDS = 1
 REPLY_TIMEOUT_SECONDS = 3600
 
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
@@ -45,11 +42,23 @@ def tail(
     path: Annotated[str | None, Argument(help="Default: the session that was last active.")] = None,
     after: Annotated[int, Option(min=0, help="Start after this offset.")] = 0,
     follow: Annotated[bool, Option(help="Keep printing new events.")] = True,
+    new: Annotated[bool, Option("--new", help="Skip what is already stored.")] = False,
+    topic: Annotated[
+        str | None, Option(help="Read this Kafka topic instead, such as inbox. PATH then only filters.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Print a session's events, step by step."""
+    """Print a session's events step by step, or a topic's records."""
+    if after and (new or topic):
+        raise HeadraceError("--after is an offset in one session, so it goes with neither --new nor --topic")
+    if topic:
+        from headrace.cli.topics import tail_topic
+
+        tail_topic(topic, path and session_path(path), follow=follow, only_new=new, as_json=as_json)
+        return
     api = Api()
-    path = path or _latest(api)
+    path = session_path(path or _latest(api))
+    after = api.last_offset(path) if new else after
     for event in _live(api, path, after) if follow else stored_events(api, path, after):
         print(json.dumps(event) if as_json else event_line(event), flush=True)
 
@@ -90,14 +99,7 @@ def stored_events(api: Api, path: str, after: int = 0) -> Iterator[dict[str, Any
 
 def _live(api: Api, path: str, after: int) -> Iterator[dict[str, Any]]:
     api.call("GET", stream_route(path), limit=1)  # fail at once if nothing is there to wait for
-    cursor = str(after)
-    while True:
-        with suppress(Unavailable):
-            for place, event in api.follow(path, cursor):
-                cursor = place
-                if "offset" in event:
-                    yield event
-        time.sleep(RECONNECT_PAUSE_SECONDS)
+    return (event for event in api.live(path, after) if "offset" in event)
 
 
 def _latest(api: Api) -> str:

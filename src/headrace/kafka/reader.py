@@ -55,16 +55,16 @@ class Reader:
             return int((await consumer.end_offsets([place]))[place])
 
     @asynccontextmanager
-    async def consumer(self, place: TopicPartition, **options: Any) -> AsyncIterator[AIOKafkaConsumer]:
+    async def consumer(self, *places: TopicPartition, **options: Any) -> AsyncIterator[AIOKafkaConsumer]:
         consumer = AIOKafkaConsumer(
             **self._options, **{"enable_auto_commit": False, "auto_offset_reset": "none"} | options
         )
         try:
             await consumer.start()
-            consumer.assign([place])
+            consumer.assign(places)
             yield consumer
         except KafkaError as error:
-            raise Unavailable(f"can't read {place.topic} from Kafka: {error}") from error
+            raise Unavailable(f"can't read {places[0].topic} from Kafka: {error}") from error
         finally:
             # In a task, because stopping while the broker is down can raise a stray CancelledError.
             await asyncio.wait([asyncio.create_task(consumer.stop())])

@@ -47,6 +47,11 @@ _SETTINGS = {
     "control": _COMPACTED,
     "dead-letters": _QUEUE,
 }
+ROLES = tuple(_SETTINGS)
+
+
+class TopicsMissing(HeadraceError):
+    """No service has run on this cluster, under this prefix."""
 
 
 @dataclass(frozen=True)
@@ -73,7 +78,7 @@ def _hash(path: str) -> int:
 
 
 async def ensure_topics(cluster: Cluster) -> Topics:
-    names = {f"{cluster.topic_prefix}.{role}": role for role in _SETTINGS}
+    names = _roles_by_name(cluster)
     async with _admin(cluster) as admin:
         existing = await _partition_counts(admin, names)
         data_counts = [count for name, count in existing.items() if names[name] != "control"]
@@ -88,16 +93,36 @@ async def ensure_topics(cluster: Cluster) -> Topics:
                     await asyncio.sleep(0.05)
         except TimeoutError:
             raise Unavailable(f"Kafka has not finished creating {', '.join(missing)}") from None
-        for name, count in existing.items():
-            if count != wanted[name]:
-                raise HeadraceError(f"topic {name} has {count} partitions, and must have {wanted[name]}")
         await _verify_settings(admin, names)
+    return _topics(names, existing, partitions)
+
+
+async def existing_topics(cluster: Cluster, *, verify: bool = False) -> Topics:
+    """For those who only look: it creates nothing."""
+    names = _roles_by_name(cluster)
+    async with _admin(cluster) as admin:
+        existing = await _partition_counts(admin, names)
+        if missing := [name for name in names if name not in existing]:
+            raise TopicsMissing(f"these topics don't exist yet: {', '.join(missing)}")
+        if verify:
+            await _verify_settings(admin, names)
+    return _topics(names, existing, existing[f"{cluster.topic_prefix}.journal"])
+
+
+def _roles_by_name(cluster: Cluster) -> dict[str, str]:
+    return {f"{cluster.topic_prefix}.{role}": role for role in ROLES}
+
+
+def _topics(names: dict[str, str], counts: dict[str, int], partitions: int) -> Topics:
+    for name, count in counts.items():
+        if count != (wanted := 1 if names[name] == "control" else partitions):
+            raise HeadraceError(f"topic {name} has {count} partitions, and must have {wanted}")
     return Topics(**{role.replace("-", "_"): name for name, role in names.items()}, partitions=partitions)
 
 
 @asynccontextmanager
 async def _admin(cluster: Cluster) -> AsyncIterator[AIOKafkaAdminClient]:
-    await _probe(cluster)
+    await probe(cluster)
     admin = AIOKafkaAdminClient(**client_options(cluster))
     try:
         await admin.start()
@@ -111,7 +136,7 @@ async def _admin(cluster: Cluster) -> AsyncIterator[AIOKafkaAdminClient]:
         await admin.close()
 
 
-async def _probe(cluster: Cluster) -> None:
+async def probe(cluster: Cluster) -> None:
     """Connect once by hand, because aiokafka's clients only log why they could not."""
     options = client_options(cluster)
     faults = []

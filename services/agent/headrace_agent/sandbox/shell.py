@@ -69,10 +69,11 @@ class Shell:
     def confined(self) -> bool:
         return self._backend is not None
 
-    async def choose_backend(self) -> None:
+    async def choose_backend(self) -> str:
+        """Returns its name, or why there is none."""
         wanted = self.options.backend
         if wanted == "none":
-            return
+            return wanted
         faults = []
         for name in BACKENDS if wanted == "auto" else [wanted]:
             try:
@@ -82,10 +83,11 @@ class Shell:
             else:
                 self._backend = BACKENDS[name]
                 log.info("bash is confined by %s", name)
-                return
+                return name
         if wanted != "auto":
             raise HeadraceError(f"{self._where}.backend: can't use {faults[0]}")
         log.warning("No sandbox works here, so each bash command needs approval (%s)", "; ".join(faults))
+        return "; ".join(faults)
 
     async def run(self, command: str, workspace: Path, timeout_seconds: float) -> Outcome:
         """Unless `confined`, this runs with all the worker's rights; the caller must have approval."""

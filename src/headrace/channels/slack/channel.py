@@ -21,6 +21,7 @@ from headrace.settings import load
 REPLAY_WINDOW_SECONDS = 300
 SEEN_REACTION = "eyes"
 
+_DEAF = "Slack can't be heard without HEADRACE_SLACK_APP_TOKEN or _SIGNING_SECRET"
 _PATH = re.compile(r"/slack/[^/]+/([^/]+)(?:/([0-9.]+))?")
 # Unfurling makes Slack fetch whatever address the model wrote, with whatever it put in it.
 _INERT = {"parse": "none", "link_names": False, "unfurl_links": False, "unfurl_media": False}
@@ -53,7 +54,18 @@ class Slack(Channel):
             api = WebApi(self._http, str(self._settings.api_url), token.get_secret_value())
             await SocketMode(self._http, api, intake, partial(self._store, intake)).run()
         elif not self._settings.signing_secret:
-            intake.report("Slack can't be heard without HEADRACE_SLACK_APP_TOKEN or _SIGNING_SECRET")
+            intake.report(_DEAF)
+
+    async def diagnose(self) -> str:
+        bot = await self._api.ask("auth.test", {})
+        name = bot.get("user") or bot.get("user_id")
+        if token := self._settings.app_token:
+            api = WebApi(self._http, str(self._settings.api_url), token.get_secret_value())
+            await api.ask("apps.connections.open", {})
+            return f"{name}, in Socket Mode"
+        if not self._settings.signing_secret:
+            raise PermanentError(_DEAF)
+        return f"{name}, by webhook"
 
     async def enrich(self, incoming: Incoming, *, is_joining: bool) -> Incoming:
         return await self._context.add_to(incoming, is_joining=is_joining)

@@ -2,7 +2,7 @@ import zlib
 from functools import partial
 from typing import Self
 
-from headrace.channels.errors import WebhookRefused
+from headrace.channels.errors import PermanentError, WebhookRefused
 from headrace.channels.http import Http
 from headrace.channels.interface import Channel, Intake, Part, Webhook
 from headrace.channels.listening import Listener
@@ -56,6 +56,17 @@ class Telegram(Channel):
             arguments = {"url": str(url), "secret_token": self._secret, "allowed_updates": UPDATE_KINDS}
             register = partial(self._api.call, "setWebhook", arguments)
             await Listener("Registering the Telegram webhook", intake).persist(register)
+
+    async def diagnose(self) -> str:
+        name = await self._api.username()
+        if not self._secret:
+            return f"@{name}, by long polling"
+        webhook = await self._api.call("getWebhookInfo", {})
+        if not webhook.get("url"):
+            raise PermanentError(f"@{name} has no webhook; set HEADRACE_TELEGRAM_WEBHOOK_URL, and restart")
+        if webhook.get("pending_update_count") and (fault := webhook.get("last_error_message")):
+            raise PermanentError(f"Telegram can't deliver to the webhook of @{name}: {fault}")
+        return f"@{name}, by webhook"
 
     async def download(self, attachment: Attachment) -> bytes:
         return await self._api.download(attachment.source)
