@@ -1,8 +1,12 @@
 """How commands that only look at Kafka reach it."""
 
 import logging
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
 
-from headrace.broker.embedded import stored_cluster
+from headrace.broker.embedded import embedded_broker, stored_cluster
+from headrace.errors import Unavailable
+from headrace.kafka.topics import probe
 from headrace.redaction import protect
 from headrace.settings import Cluster, Settings, load
 
@@ -14,6 +18,19 @@ def find_cluster() -> Cluster:
     if cluster.sasl_password:
         protect(cluster.sasl_password.get_secret_value())
     return cluster
+
+
+@asynccontextmanager
+async def running_cluster() -> AsyncIterator[Cluster]:
+    """Like `find_cluster`, but an embedded broker that is at rest is run meanwhile."""
+    cluster = find_cluster()
+    async with AsyncExitStack() as stack:
+        if not load(Cluster).brokers:
+            try:
+                await probe(cluster)
+            except Unavailable:
+                cluster = (await stack.enter_async_context(embedded_broker(load(Settings)))).cluster
+        yield cluster
 
 
 def quiet_clients() -> None:

@@ -144,7 +144,10 @@ class Performer:
                 outcome="unknown",
             )
         if not rule.read_only:
-            runner.append(ToolStarted(index=step.index, call_id=request.id, name=request.name), step.cause)
+            start = ToolStarted(
+                index=step.index, call_id=request.id, name=request.name, is_rerunnable=rule.rerunnable
+            )
+            runner.append(start, step.cause)
             await runner.journal.committed()
         session, caller = runner.session, Caller(runner, step)
         CALLER.set(caller)

@@ -6,7 +6,7 @@ import traceback
 
 import typer
 
-from headrace.cli import dead_letters, memory, pairing, pending, serving, sessions, time_travel
+from headrace.cli import auditing, dead_letters, memory, pairing, pending, serving, sessions, time_travel
 from headrace.cli.autostart import service
 from headrace.cli.chat import chat
 from headrace.cli.doctor import doctor
@@ -30,6 +30,7 @@ app.command()(sessions.send)
 app.command()(sessions.tail)
 app.command()(sessions.sessions)
 app.command()(sessions.erase)
+app.command()(auditing.audit)
 app.command()(time_travel.fork)
 app.command()(time_travel.replay)
 app.command()(time_travel.export)

@@ -78,6 +78,8 @@ class ToolStarted(ToolStep):
     """A tool with side effects is about to run. It is committed first (G3)."""
 
     TYPE = "tool.started"
+    is_rerunnable: bool = False
+    """Its author declared the effects safe to repeat, so a crash may start it again."""
 
 
 class ToolFailed(ToolStep):
