@@ -4,6 +4,8 @@ The watermark is the last inbox offset handled. It lives in the journal, so it m
 partition, and no input is dropped or repeated whatever Kafka's committed offset says.
 """
 
+import sqlite3
+
 from headrace.errors import HeadraceError, Unavailable
 from headrace.events import Custom, Event
 from headrace.events.codec import FromNewerRelease
@@ -42,7 +44,7 @@ class Inbox:
                 await self._sessions.take(
                     self._checked(await self._log.decode(record), record), record.offset
                 )
-        except (Unavailable, FromNewerRelease):
+        except (Unavailable, FromNewerRelease, sqlite3.Error):  # a failing disk is not the input's fault
             raise
         except Exception as error:
             if self._lease.lane.failure:

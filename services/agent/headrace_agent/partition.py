@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import sqlite3
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass, field
 
@@ -136,7 +137,7 @@ class Partition:
     async def _wake(self, path: str) -> None:
         try:
             await self.sessions.runner(path)
-        except (Unavailable, FromNewerRelease):
+        except (Unavailable, FromNewerRelease, sqlite3.Error):
             raise
         except Exception:
             logger.exception("can't load the session", extra={"path": path})
@@ -155,5 +156,6 @@ class Partition:
                 checkpointed = progress
             if doomed:
                 await self.lease.bury(doomed)
-            await self.sessions.unload_idle()
+            for path in await self.sessions.unload_idle():
+                await self._wake(path)
             self.store.save()

@@ -33,6 +33,7 @@ class Journal(Protocol):
     def keep_prompt(self, sha256: str, prompt: PromptStored) -> None: ...
     def has_key(self, path: str, key: str) -> bool: ...
     def send(self, *, may_linger: bool) -> None: ...
+    def is_closed(self) -> bool: ...
     def committed(self) -> asyncio.Future[int]: ...
     def show_token(self, path: str, after: int, text: str) -> None: ...
 
@@ -70,6 +71,7 @@ class Runner:
         self.active_at = clock()
         self.is_draining = False
         self.is_stopped = False
+        self.has_written = False
         self.fault: Exception | None = None
 
     @property
@@ -131,6 +133,7 @@ class Runner:
         except Exception as error:
             self._break(error)
             raise
+        self.has_written = True
         if event.idempotency_key:
             self.keys.add(event.idempotency_key)
 
@@ -183,7 +186,8 @@ class Runner:
         except Exception as error:
             if self.running.get(step) is not task:
                 return
-            logger.error("%s failed", step, exc_info=error, extra=self._place)
+            if not self.journal.is_closed():  # then the next owner takes the step, and nothing is amiss
+                logger.error("%s failed", step, exc_info=error, extra=self._place)
             self._work = [Append(self._performer.breakdown(self, step), step.cause)]
         if self.running.get(step) is task:
             del self.running[step]

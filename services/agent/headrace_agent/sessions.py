@@ -1,6 +1,7 @@
 """The sessions of one leased partition. Only active ones are in memory."""
 
 import asyncio
+import sqlite3
 from collections.abc import Callable
 
 from headrace.clock import now_ms
@@ -65,6 +66,9 @@ class Sessions:
         elif not self._lingering:
             self._lingering = asyncio.get_running_loop().call_later(LINGER_SECONDS, self._stop_lingering)
 
+    def is_closed(self) -> bool:
+        return self._lease.lane.failure is not None
+
     def _stop_lingering(self) -> None:
         self._lingering = None
         self._lease.lane.send()
@@ -123,7 +127,9 @@ class Sessions:
                 runner.resume(was_at_work=head is not None and head.due == 0)
         return self.runners[path]
 
-    async def unload_idle(self) -> None:
+    async def unload_idle(self) -> list[str]:
+        """Returns the sessions that broke in mid-turn, which nothing else would wake (G5)."""
+        broken = []
         before = now_ms() - IDLE_MS
         idle = [
             runner for runner in self.runners.values() if runner.active_at < before and not runner.running
@@ -135,7 +141,11 @@ class Sessions:
                 if not runner.fault:
                     offset = self._snapshot_offsets.get(runner.path, 0)
                     snapshot_if_worthwhile(self._store, runner.path, runner.session, offset)
+                elif runner.has_written and (head := self._store.head(runner.path)) and head.due == 0:
+                    # Each try journals a resumption, and the core ends a turn that has too many.
+                    broken.append(runner.path)
                 self._forget(runner)
+        return broken
 
     def drain(self) -> None:
         """Start no more steps."""
@@ -155,7 +165,7 @@ class Sessions:
         path = request.path
         try:
             children = (await self.runner(path)).session.children_started
-        except (Unavailable, FromNewerRelease):
+        except (Unavailable, FromNewerRelease, sqlite3.Error):
             raise
         except Exception:  # a session that is too broken to load can still be erased
             children = 0

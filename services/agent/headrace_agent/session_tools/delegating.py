@@ -44,6 +44,8 @@ async def delegate_task(
     caller.append(
         TaskDelegated(
             to=path,
+            # The relay may repeat this, and a child that was erased meanwhile no longer knows the key.
+            to_incarnation=0,
             text=task,
             index=caller.step.index,
             background=background,

@@ -1,0 +1,57 @@
+"""What simulated users send."""
+
+import asyncio
+
+from headrace.clock import now_ms
+from headrace.events import Custom, Event
+from headrace.events.context import SessionConfigured
+from headrace.events.inputs import AgentTriggered, CommandReceived, MessageReceived, SessionErased
+from headrace.events.schedules import ScheduleCreated
+from headrace.kafka.records import Record, record_of
+
+PATHS = ("/a", "/b", "/c")
+_COMMANDS = ("stop", "stop", "new", "compact", "status")
+
+
+async def use(world):
+    random, broker = world.random, world.broker
+    codec, paths, sent = broker.log().codec, PATHS[: random.randint(1, len(PATHS))], []
+    for number in range(random.randint(2, 9)):
+        await asyncio.sleep(random.choice((0, 0.003, 0.03, 0.1, 0.4)) * random.random())
+        path = random.choice(paths)
+        if sent and world.happens("repeated input", 0.1):
+            path, record = random.choice(sent)
+        elif world.happens("damaged input", 0.02):
+            record = Record(path.encode(), b"not Avro")
+        else:
+            payload = _payload(world, path)
+            if isinstance(payload, SessionErased) and random.random() < 0.3:
+                path = random.choice([p for p, _ in world.witness.committed if "/sub/" in p] or [path])
+            event = Event(
+                path=path, time=now_ms(), idempotency_key=f"k{number}", provenance="owner", payload=payload
+            )
+            record = record_of(codec, path.encode(), event)
+            sent.append((path, record))
+        broker.store(broker.topics.inbox, broker.topics.partition_of(path), [record])
+
+
+def _payload(world, path):
+    random = world.random
+    if (asked := world.witness.approval_ids[path]) and random.random() < 0.7:
+        return CommandReceived(name=random.choice(("approve", "approve", "deny")), argument=asked.pop())
+    match random.choices(range(7), (55, 15, 8, 6, 5, 8, 3))[0]:
+        case 0:
+            return MessageReceived(
+                text="Hello " * random.choice((1, 1, 1, 400)), hold_ms=random.choice((0, 0, 50))
+            )
+        case 1:
+            return CommandReceived(name=random.choice(_COMMANDS))
+        case 2:
+            return SessionConfigured(steering=random.choice(("steer", "queue", "interrupt")))
+        case 3:
+            return AgentTriggered(text="Wake up")
+        case 4:
+            return ScheduleCreated(id="s", task="Later", due_at=now_ms() + random.choice((0, 300, 300, 3500)))
+        case 5:
+            return SessionErased()
+    return Custom(type="note", body="{}")
