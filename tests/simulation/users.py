@@ -1,11 +1,13 @@
-"""What simulated users send."""
+"""What simulated users and processors send."""
 
 import asyncio
+from typing import get_args
 
 from headrace.clock import now_ms
 from headrace.events import Custom, Event
 from headrace.events.context import SessionConfigured
 from headrace.events.inputs import AgentTriggered, CommandReceived, MessageReceived, SessionErased
+from headrace.events.late_context import ContextContributed, ContributorAnnounced, Verdict
 from headrace.events.schedules import ScheduleCreated
 from headrace.kafka.records import Record, record_of
 
@@ -55,3 +57,19 @@ def _payload(world, path):
         case 5:
             return SessionErased()
     return Custom(type="note", body="{}")
+
+
+def announce_contributor(broker):
+    event = Event(time=now_ms(), provenance="processor", payload=ContributorAnnounced(name="rag"))
+    for partition in range(broker.topics.partitions):
+        broker.store(broker.topics.late_context, partition, [record_of(broker.log().codec, b"", event)])
+
+
+def contribute(world, message):
+    if not world.is_stormy:
+        return
+    broker, verdict = world.broker, world.random.choice(get_args(Verdict))
+    answer = ContextContributed(name="rag", verdict=verdict, text="A fact")
+    event = message.model_copy(update={"cause": message.offset, "payload": answer})
+    partition = broker.topics.partition_of(message.path)
+    broker.store(broker.topics.late_context, partition, [record_of(broker.log().codec, b"", event)])

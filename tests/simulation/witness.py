@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 
 from headrace.events.approvals import ApprovalDecided, ApprovalRequested
 from headrace.events.between import TaskDelegated
+from headrace.events.inputs import MessageReceived
 from headrace.events.steps import ToolFinished, ToolStarted
 from headrace.kafka.records import SCHEMA_HEADER, header
 from headrace_agent.core.fold import fold
@@ -37,6 +38,8 @@ class Witness:
             self.committed[event.path, event.incarnation].append(event)
         if isinstance(payload, ApprovalRequested):
             self.approval_ids[event.path.partition("/sub/")[0]].append(payload.approval_id)
+        elif isinstance(payload, MessageReceived):
+            self._world.message_committed(event)
         elif isinstance(payload, ToolFinished):
             self._world.seen[f"outcome {payload.outcome}"] += 1
         elif isinstance(payload, TaskDelegated) and payload.to == event.path:

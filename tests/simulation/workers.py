@@ -2,6 +2,7 @@
 
 import asyncio
 import sqlite3
+from contextlib import nullcontext
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -93,6 +94,32 @@ class Client:
             must_be_alive()
             if batch := self._broker.fetch(topic, partition, start, stop):
                 yield batch
+
+    def consumer(self, place, **_):
+        return nullcontext(_Follower(self._world, place))
+
+
+class _Follower:
+    """As much of a Kafka consumer as `late-context` needs. It always starts from the beginning."""
+
+    def __init__(self, world, place):
+        self._world, self._place, self._records = world, place, world.broker.history[place]
+
+    async def end_offsets(self, _):
+        return {self._place: len(self._records)}
+
+    async def offsets_for_times(self, _):
+        return {self._place: self._records[0] if self._records else None}
+
+    def seek(self, _, offset):
+        self._next = offset
+
+    async def getmany(self, **_):
+        while self._next == len(self._records):
+            self._world.has_context.clear()
+            await self._world.has_context.wait()
+        fetched, self._next = self._records[self._next :], len(self._records)
+        return {self._place: fetched}
 
 
 class _SilentControl:

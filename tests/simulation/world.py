@@ -14,7 +14,7 @@ from unittest.mock import patch
 from headrace.audit import audit
 from tests.simulation.loop import VirtualLoop
 from tests.simulation.memory_log import Broker
-from tests.simulation.users import use
+from tests.simulation.users import announce_contributor, contribute, use
 from tests.simulation.witness import Witness
 from tests.simulation.workers import Agent, Disks
 
@@ -35,7 +35,9 @@ class World:
         self.witness = Witness(self)
         self.seen, self.failures, self.agents = Counter(), [], []
         self.writes = self._disks = 0
-        self.is_stormy = True
+        self.is_stormy, self.is_over = True, False
+        self.has_context = asyncio.Event()
+        self._has_contributor = self.random.random() < 0.25
         self._members = []
         self._fault_rate = self.random.choice((0, 0.03, 0.08, 0.2))
         self._slowest = self.random.choice((0.001, 0.01, 0.05))
@@ -44,6 +46,8 @@ class World:
         self._loop = asyncio.get_running_loop()
         for _ in range(self.random.randint(1, 2)):
             self._start(None)
+        if self._has_contributor:
+            announce_contributor(self.broker)
         await use(self)
         await asyncio.sleep(self.random.uniform(0, 0.5))
         self.is_stormy = False
@@ -54,6 +58,9 @@ class World:
             self.kill(self._members[0])
             await self._settle()
         await self._judge()
+
+    async def end(self):
+        self.is_over = True
         for agent in self.agents:
             agent.kill()
         await asyncio.gather(*(task for agent in self.agents for task in agent.tasks), return_exceptions=True)
@@ -106,6 +113,8 @@ class World:
         self._later(0.3, self._join, agent)
 
     def _start(self, folder):
+        if self.is_over:
+            return
         if folder is None:
             self._disks += 1
             for partition in range(self.broker.topics.partitions):
@@ -139,8 +148,14 @@ class World:
             self.random.uniform(0.001, at_most_seconds), action, *arguments, context=Context()
         )
 
+    def message_committed(self, message):
+        if self._has_contributor and self.is_stormy:
+            self._later(0.3, contribute, self, message)
+
     def _stored(self, record):
         self.witness.stored(record)
+        if record.topic == self.broker.topics.late_context:
+            self.has_context.set()
         if record.topic == self.broker.topics.inbox:
             for agent in self.agents:
                 agent.has_input.set()
@@ -208,10 +223,11 @@ def simulating():
     database = SimpleNamespace(**vars(sqlite3) | {"connect": _DISKS.connect})
     with ExitStack() as stack:
         stack.enter_context(patch("headrace.clock.time", _time))
+        stack.enter_context(patch("headrace_agent.contributors.monotonic", lambda: _time.time_ns() / 1e9))
         stack.enter_context(patch("headrace_agent.journal.store.sqlite3", database))
         stack.enter_context(patch("headrace_agent.journal.loading.EVENTS_BETWEEN_SNAPSHOTS", 3))
         stack.enter_context(patch("headrace_agent.journal.loading.EVENTS_PER_PAGE", 8))
-        stack.enter_context(patch("headrace_agent.metrics.count", lambda _: None))
+        stack.enter_context(patch("headrace_agent.metrics.count", lambda *_, **__: None))
         for logger in map(logging.getLogger, ("headrace", "headrace_agent")):
             stack.enter_context(patch.multiple(logger, handlers=[_COMPLAINTS], propagate=False))
             stack.callback(logger.setLevel, logger.level)
@@ -236,6 +252,7 @@ def simulate(seed, scripted=None):
     except Exception as error:
         world.fail("the run broke off", error)
     finally:
+        loop.run_until_complete(world.end())
         loop.close()
         _DISKS.wipe()
     return world

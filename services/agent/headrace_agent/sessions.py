@@ -124,7 +124,8 @@ class Sessions:
             if path not in self.runners and head == self._store.head(path):
                 self._snapshot_offsets[path] = snapshot_offset
                 runner = self._start(path, head.incarnation if head else 0, session)
-                runner.resume(was_at_work=head is not None and head.due == 0)
+                # A step that follows a wait begins without an event, so a due time that has passed counts.
+                runner.resume(was_at_work=head is not None and head.due is not None and head.due <= now_ms())
         return self.runners[path]
 
     async def unload_idle(self) -> list[str]:
