@@ -26,7 +26,9 @@ class Broker:
     """Answers at once and never fails. It is both a producer and a reader."""
 
     def __init__(self, partitions):
-        self.topics = Topics(**{role.replace("-", "_"): f"sim.{role}" for role in ROLES}, partitions=partitions)
+        self.topics = Topics(
+            **{role.replace("-", "_"): f"sim.{role}" for role in ROLES}, partitions=partitions
+        )
         self.history = defaultdict(list)
         """Every record by topic and partition, compacted ones included."""
         self.compacted = defaultdict(set)

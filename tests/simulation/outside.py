@@ -16,10 +16,11 @@ from headrace.events.steps import Answer, ToolCall, Usage
 from headrace.settings import Settings
 from headrace.tools import RetryLater, ToolContext, tool
 from headrace_agent.core.request import AssistantMessage, ToolMessage, UserMessage
+from headrace_agent.identity.personas import Persona
 from headrace_agent.models import ModelError
 from headrace_agent.partition import Crew
 from headrace_agent.performer import Performer
-from headrace_agent.profiles import Agents, Profiles
+from headrace_agent.profiles import DEFAULT_AGENT, Agents, Profiles
 from headrace_agent.scopes import Scopes
 from headrace_agent.session_tools import SESSION_TOOLS
 from headrace_agent.tools import Toolbox, function_tool
@@ -184,6 +185,11 @@ class _NoOwners:
         raise Unavailable("another worker has it")
 
 
+class _NoBriefings:
+    async def news(self, *_):
+        return None
+
+
 @cache
 def _equipment():
     folder = Path(tempfile.gettempdir()) / "never-used"
@@ -193,11 +199,14 @@ def _equipment():
         toolbox._add(each)
     toolbox._gather_tools()
     workspaces = SimpleNamespace(folder=lambda _: folder)
-    return toolbox, workspaces, Profiles(Agents(config, ("demo", "demo")), Models(), toolbox)
+    personas = {DEFAULT_AGENT: Persona("Be brief.")}
+    return toolbox, workspaces, Profiles(Agents(config, ("demo", "demo")), Models(), toolbox, personas)
 
 
 def crew(world, log, partitions):
     toolbox, workspaces, profiles = _equipment()
     scopes = Scopes(partitions, log.topics, _NoOwners())
-    performer = Performer(Models(), toolbox, workspaces, profiles, None, scopes)
-    return Crew(_Watched(world, performer), profiles.rules_of, SimpleNamespace(claims=lambda _: False))
+    performer = Performer(Models(), toolbox, workspaces, profiles, None, scopes, _NoBriefings())
+    return Crew(
+        _Watched(world, performer), profiles.rules_of, SimpleNamespace(claims=lambda _: False), Models()
+    )

@@ -21,7 +21,7 @@ RARE_THINGS = (
     *("lost store", "fenced record", "redelivery", "dropped fetch", "late result", "repeated input"),
     *("outcome unknown", "outcome interrupted", "turn.resumed", "turn.cancelled", "turn.failed"),
     *("task.finished", "task.stopped", "approval.decided", "question.asked", "schedule.fired"),
-    *("session.erased", "context.compacted", "tool.failed", "context.added"),
+    *("session.erased", "context.compacted", "tool.failed", "context.added", "session.forked"),
 )
 
 

@@ -6,6 +6,7 @@ from typing import get_args
 from headrace.clock import now_ms
 from headrace.events import Custom, Event
 from headrace.events.context import SessionConfigured
+from headrace.events.copies import SessionForked
 from headrace.events.inputs import AgentTriggered, CommandReceived, MessageReceived, SessionErased
 from headrace.events.late_context import ContextContributed, ContributorAnnounced, Verdict
 from headrace.events.schedules import ScheduleCreated
@@ -23,6 +24,9 @@ async def use(world):
         path = random.choice(paths)
         if sent and world.happens("repeated input", 0.1):
             path, record = random.choice(sent)
+        elif world.witness.committed[path, 0] and world.happens("fork", 0.05):
+            _fork(world, path, f"/fork{number}")
+            continue
         elif world.happens("damaged input", 0.02):
             record = Record(path.encode(), b"not Avro")
         else:
@@ -34,6 +38,16 @@ async def use(world):
             )
             record = record_of(codec, path.encode(), event)
             sent.append((path, record))
+        broker.store(broker.topics.inbox, broker.topics.partition_of(path), [record])
+
+
+def _fork(world, source, path):
+    broker, events = world.broker, world.witness.committed[source, 0]
+    at = world.random.randint(1, len(events))
+    closing = Event(offset=at + 1, time=now_ms(), provenance="owner", payload=SessionForked(source=source))
+    for event in (*(event.model_copy(update={"origin": source}) for event in events[:at]), closing):
+        copy = event.model_copy(update={"path": path, "incarnation": 0, "transfer": path})
+        record = record_of(broker.log().codec, path.encode(), copy)
         broker.store(broker.topics.inbox, broker.topics.partition_of(path), [record])
 
 

@@ -95,6 +95,9 @@ class Client:
             if batch := self._broker.fetch(topic, partition, start, stop):
                 yield batch
 
+    async def end(self, topic, partition):
+        return len(self._broker.history[topic, partition])
+
     def consumer(self, place, **_):
         return nullcontext(_Follower(self._world, place))
 

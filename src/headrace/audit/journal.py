@@ -120,7 +120,9 @@ class Journal:
         history = self.histories.get(key.path)
         is_new = history is None or history.incarnation < key.incarnation
         if history is None or is_new:
-            history = self.histories[key.path] = History(key.incarnation, history.erased_by if history else -1)
+            history = self.histories[key.path] = History(
+                key.incarnation, history.erased_by if history else -1
+            )
         # A later incarnation begins with the marker of the erasure, unless it was imported.
         expected = 0 if is_new and key.incarnation and not is_copy else history.last + 1
         if key.offset != expected:

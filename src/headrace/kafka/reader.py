@@ -49,11 +49,6 @@ class Reader:
         async with self._slots, self.consumer(place) as consumer:
             return int((await consumer.end_offsets([place]))[place])
 
-    async def end_offset(self, topic: str, partition: int) -> int:
-        place = TopicPartition(topic, partition)
-        async with self._slots, self.consumer(place) as consumer:
-            return int((await consumer.end_offsets([place]))[place])
-
     @asynccontextmanager
     async def consumer(self, *places: TopicPartition, **options: Any) -> AsyncIterator[AIOKafkaConsumer]:
         consumer = AIOKafkaConsumer(

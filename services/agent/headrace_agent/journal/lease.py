@@ -57,7 +57,7 @@ class Lease:
                 f"{topics.journal} had {store.progress.partitions} partitions, not {topics.partitions}. "
                 "That would part sessions from their history; the count must never change"
             )
-        if store.progress.watermark >= await log.reader.end_offset(topics.inbox, partition):
+        if store.progress.watermark >= await log.reader.end(topics.inbox, partition):
             raise HeadraceError(
                 f"{topics.inbox} is shorter than the journal remembers, so new input would pass for old. "
                 "Restore the topics together, or import an export under another HEADRACE_TOPIC_PREFIX"
