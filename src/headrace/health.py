@@ -4,7 +4,6 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from aiohttp import web
-from prometheus_client import generate_latest
 
 from headrace.errors import HeadraceError
 from headrace.runtime import Runtime
@@ -20,7 +19,7 @@ async def serving_health(runtime: Runtime, port: int) -> AsyncIterator[None]:
         return web.json_response(body, status=status)
 
     async def metrics(_: web.Request) -> web.Response:
-        return web.Response(body=generate_latest(), content_type="text/plain")
+        return web.Response(body=await runtime.metrics(), content_type="text/plain")
 
     app = web.Application()
     app.add_routes([web.get("/healthz", alive), web.get("/readyz", ready), web.get("/metrics", metrics)])

@@ -4,9 +4,11 @@ A service is `serve(runtime)`: an async context manager that starts it, and stop
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import asynccontextmanager
 from typing import Any
+
+from prometheus_client import generate_latest
 
 from headrace.config import Config
 from headrace.kafka.control import Control
@@ -26,6 +28,8 @@ class Runtime:
         """The process is ready while all of these pass."""
         self.banner: dict[str, str] = {}
         """Facts to print at start."""
+        self.before_scrape: list[Callable[[], Awaitable[None]]] = []
+        """These refresh metrics that cost something to measure."""
         self.stopping = asyncio.Event()
         self.failure: BaseException | None = None
 
@@ -36,6 +40,11 @@ class Runtime:
         """The status and body of `/readyz`."""
         problems = "; ".join(f"{name}: {problem}" for name, problem in self.problems().items())
         return (503, {"status": "not ready", "detail": problems}) if problems else (200, {"status": "ok"})
+
+    async def metrics(self) -> bytes:
+        for refresh in self.before_scrape:
+            await refresh()
+        return generate_latest()
 
     def fail(self, error: BaseException) -> None:
         """Stop the process. All that matters is in Kafka, so stopping is safer than limping on."""

@@ -6,7 +6,7 @@ from typing import Any
 from fastapi import APIRouter, Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from prometheus_client import CONTENT_TYPE_LATEST
 
 from headrace.errors import Unavailable
 from headrace.owners import Owners
@@ -14,6 +14,7 @@ from headrace.rights import Forbidden
 from headrace.runtime import Runtime
 from headrace.timezone import owner_timezone
 from headrace_ingest.auth import Gate, owner_only
+from headrace_ingest.lag_metric import LagMetric
 from headrace_ingest.memory import MemoryRoutes
 from headrace_ingest.pending import pending_router
 from headrace_ingest.schemas import schemas_router
@@ -59,6 +60,7 @@ def build_app(runtime: Runtime, owners: Owners, webhooks: APIRouter, channel_adm
 
 def _probes(runtime: Runtime) -> APIRouter:
     router = APIRouter(tags=["operations"])
+    runtime.before_scrape.append(LagMetric(runtime.log).refresh)
 
     @router.get("/healthz")
     async def alive() -> dict[str, str]:
@@ -71,6 +73,6 @@ def _probes(runtime: Runtime) -> APIRouter:
 
     @router.get("/metrics", response_class=Response)
     async def metrics() -> Response:
-        return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)
+        return Response(await runtime.metrics(), media_type=CONTENT_TYPE_LATEST)
 
     return router
