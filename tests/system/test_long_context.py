@@ -88,7 +88,7 @@ async def test_requests_repeat_their_prefix_across_steps_turns_and_a_restart(hea
     await headrace.ask("/demo", "Once more")
 
     bodies = [request.raw for request in model.requests]
-    shared = [len(os.path.commonprefix(pair)) for pair in pairwise(bodies)]
+    shared = [len(os.path.commonprefix(pair)) for pair in pairwise(bodies)]  # noqa: RUF071
     assert len(bodies) == 20
     assert sum(shared[:15]) / sum(map(len, bodies[1:16])) >= 0.85
     # All but the brackets that close the list of messages.
@@ -143,9 +143,10 @@ async def test_a_prompt_over_the_window_fails_visibly_and_spares_the_history(hea
         await headrace.ask("/demo", f"Turn {turn}")
     (headrace.folder / "prompt.md").write_text(prose(150_000))
 
-    assert (await headrace.send("/demo", "And now?", wait="reply"))["type"] == "turn.failed"
+    for _ in range(2):
+        assert "instructions and tools alone" in await headrace.ask("/demo", "And now?")
 
-    assert 1 <= len(model.rejections) <= 2
+    assert len(model.rejections) <= 6
     model.rejections.clear()
     assert "context.compacted" not in await headrace.types("/demo")
     (headrace.folder / "prompt.md").write_text("Be brief.")
@@ -175,6 +176,8 @@ async def test_an_unusable_summary_is_never_committed_and_the_request_survives(h
         assert job in model.requests[-1].last_user_text
         assert len(await headrace.events(path, "model.failed")) == 3
         assert "context.compacted" not in await headrace.types(path)
+        if name == "longer":
+            assert (await headrace.wait_for(path, "spending.recorded", 5))[-1]["payload"]["tokens"] > 90_000
         model.script = lambda request: summary(request) if is_summary(request) else Reply("Done.")
         await headrace.ask(path, "Again")
         assert "context.compacted" in await headrace.types(path)

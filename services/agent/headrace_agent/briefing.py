@@ -15,7 +15,7 @@ from headrace_agent.identity.folders import IDENTITY, SOUL, USER, Contents, Fold
 from headrace_agent.identity.personas import Personas
 from headrace_agent.identity.skills import listing
 from headrace_agent.memory.reader import Memories
-from headrace_agent.memory.views import Excerpt, lines_of
+from headrace_agent.memory.views import NO_MEMORY, Excerpt, lines_of
 from headrace_agent.profiles import Profile, Profiles
 from headrace_agent.scopes import ScopeView
 from headrace_agent.tools import Workspaces
@@ -38,23 +38,30 @@ class Briefer:
         is_foreign = bool(session.briefing) and session.briefed_scope != scope
         if (turn.answered_at or turn.is_briefed) and not is_foreign:
             return None
-        name = self._profiles.of(session.path).name
-        await self._personas.refresh(name)
+        planned = self._profiles.of(session.path)
+        await self._personas.refresh(planned.name)
         profile = self._profiles.of(session.path)
-        memory = None
+        memory: Excerpt | None = NO_MEMORY
         if profile.has_memory:
             memory = await self._memories.excerpt(scope, view.memory_tag if view else None)
-            if memory is None and session.briefing and not is_foreign:
-                return None
-        about_owner = self._personas[name].about_owner if scope == OWNER_SCOPE and profile.has_memory else ""
-        parts = [f"# {USER}\n\n{about_owner}"] if about_owner else []
-        parts += _from_workspace(await self._folders.contents(self._workspaces.folder(scope)), profile)
-        if memory:
-            parts += _from_memory(memory, session)
-        text = _fitted(parts, profile.rules.window_tokens(model)) if parts else ""
-        if (text, owner_timezone()) == (session.briefing, session.timezone) and not is_foreign:
+        if memory is None and session.briefing and not is_foreign:
+            text = session.briefing
+        else:
+            text = await self._text(session, profile, memory or NO_MEMORY, model)
+        is_same = (text, owner_timezone()) == (session.briefing, session.timezone) and not is_foreign
+        # After an edit of the shared prompt, the event also makes the core work out the call's room anew.
+        if is_same and profile.prompt_hash == planned.prompt_hash:
             return None
         return SessionBriefed(text=text, timezone=owner_timezone(), scope=scope)
+
+    async def _text(self, session: Session, profile: Profile, memory: Excerpt, model: str) -> str:
+        about_owner = profile.persona.about_owner if session.scope == OWNER_SCOPE else ""
+        parts = [f"# {USER}\n\n{about_owner}"] if about_owner and profile.has_memory else []
+        parts += _from_workspace(
+            await self._folders.contents(self._workspaces.folder(session.scope)), profile
+        )
+        parts += _from_memory(memory, session)
+        return _fitted(parts, profile.rules.window_tokens(model)) if parts else ""
 
 
 def _from_workspace(contents: Contents, profile: Profile) -> Iterator[str]:
@@ -75,9 +82,9 @@ def _from_memory(memory: Excerpt, session: Session) -> Iterator[str]:
     if not memory.notes:
         return
     # The model still sees its own recent `remember` calls. Listing those would only spoil the cache.
-    origin = f"{session.path}#{session.incarnation}"
+    made_in = f"{session.path}#{session.incarnation}"
     in_sight = {exchange.offset for exchange in session.transcript.exchanges if not exchange.is_summary}
-    if notes := [n for n in memory.notes if not (n.origin == origin and n.origin_offset in in_sight)]:
+    if notes := [n for n in memory.notes if not (n.made_in == made_in and n.made_at in in_sight)]:
         yield f"# Recent notes\n\n{lines_of(notes)}"
 
 

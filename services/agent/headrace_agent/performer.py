@@ -124,9 +124,11 @@ class Performer:
         started = runner.clock()
         try:
             answer = await self._models.answer(request, lambda _: None)
-            _check_summary(answer, request)
         except ModelError as error:
             return _model_failure(runner, step, error, tokens_of(request.messages))
+        if fault := _summary_fault(answer, request):
+            failure = _model_failure(runner, step, ModelError("unusable", fault), tokens_of(request.messages))
+            return failure.model_copy(update={"usage": answer.usage})
         return ContextCompacted(
             summary=answer.text, model=answer.model, usage=answer.usage, duration_ms=runner.clock() - started
         )
@@ -215,8 +217,9 @@ def _model_failure(
     )
 
 
-def _check_summary(answer: Answer, request: Request) -> None:
+def _summary_fault(answer: Answer, request: Request) -> str | None:
     if answer.cut_off or not answer.text.strip():
-        raise ModelError("unusable", "the summary was empty or cut off")
+        return "the summary was empty or cut off"
     if text_tokens(answer.text) > max(ALWAYS_SHORT_SUMMARY_TOKENS, tokens_of(request.messages) * 3 // 4):
-        raise ModelError("unusable", "the summary saved too little")
+        return "the summary saved too little"
+    return None

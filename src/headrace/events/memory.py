@@ -16,9 +16,9 @@ class MemoryNoted(Addressed):
 
     TYPE = "memory.noted"
     text: str = Field(max_length=MAX_NOTE_CHARS)
-    origin: str = ""
+    made_in: str = ""
     """The session that made it, as `path#incarnation`. Empty for the owner's."""
-    origin_offset: int = 0
+    made_at: int = 0
     """The answer that called `remember` there."""
 
 

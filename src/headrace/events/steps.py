@@ -63,6 +63,8 @@ class ModelFailed(Payload):
     """The earliest time to call this model again."""
     compacting: bool = False
     message_tokens: int = 0
+    usage: Usage = Usage()
+    """Of a summary that was paid for, and then turned down."""
 
 
 class ToolStep(Payload):

@@ -56,5 +56,6 @@ def _settle(session: Session, closing: CopyClosed) -> None:
             if not (call.result or call in still_asked):
                 call.is_inherited, call.child, call.approval = True, "", None
     session.children, session.task, session.report = {}, None, None
+    session.check_ins = session.visit = None
     session.unreported = session.spent_that_day = Spending()
     session.attempts = Attempts()

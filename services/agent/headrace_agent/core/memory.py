@@ -42,7 +42,7 @@ def _changed(session: Session, event: Event) -> Notebook:
 @on(MemoryNoted)
 def _noted(session: Session, event: Event, noted: MemoryNoted) -> None:
     if noted.to == event.path:
-        note = Note(event.offset, event.time, noted.text, noted.origin, noted.origin_offset)
+        note = Note(event.offset, event.time, noted.text, noted.made_in, noted.made_at)
         _changed(session, event).pending.append(note)
 
 

@@ -11,8 +11,8 @@ class Note(NamedTuple):
     id: int
     time: int
     text: str
-    origin: str = ""
-    origin_offset: int = 0
+    made_in: str = ""
+    made_at: int = 0
 
 
 class Version(NamedTuple):

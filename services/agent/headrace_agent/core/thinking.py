@@ -26,6 +26,7 @@ WARN_AT_STEPS_WITHOUT_PROGRESS = 3
 MAX_STEPS_WITHOUT_PROGRESS = 6
 
 _OUTAGE_NOTICE = "The model isn't answering right now. I have your message, and will reply when it is back."
+_PROMPT_TOO_LARGE = "my instructions and tools alone are too large for the model; its owner must shorten them"
 _APOLOGIES: dict[FailureKind, str] = {
     "rate_limited": "the model's rate limit did not lift in time",
     "unavailable": "the model stayed unavailable",
@@ -52,7 +53,9 @@ def owed_for_model(session: Session, turn: Turn, now: int, rules: Rules) -> list
     model = choose_model(session, now, rules)
     if model is None:
         last = list(session.attempts.troubles.values())[-1].last
-        return [endings.fail(session, turn, f"Sorry, I couldn't answer: {_APOLOGIES[last.kind]}.")]
+        is_prompts_fault = last.kind == "overflow" and _is_prompt_too_large(session, last.model, rules)
+        reason = _PROMPT_TOO_LARGE if is_prompts_fault else _APOLOGIES[last.kind]
+        return [endings.fail(session, turn, f"Sorry, I couldn't answer: {reason}.")]
     if isinstance(model, Wait):
         since = min(trouble.since for trouble in session.attempts.troubles.values())
         if model.until - since >= NOTICE_AFTER_MS and not session.attempts.user_was_told:
@@ -119,7 +122,14 @@ def _fixed_tokens(session: Session, rules: Rules) -> int:
     return rules.prompt_tokens + text_tokens(session.briefing)
 
 
+def _is_prompt_too_large(session: Session, model: str, rules: Rules) -> bool:
+    """A provider that has just taken more than the stated window shows that it is not."""
+    return _fixed_tokens(session, rules) > rules.window_tokens(model) >= session.transcript.measured_tokens
+
+
 def _is_crowded(session: Session, messages: list[Unseen], model: str, rules: Rules) -> bool:
+    if _is_prompt_too_large(session, model, rules):
+        return False  # no summary could help, and one that had no room would only destroy the history
     fresh = sum(text_tokens(message.text) for message in messages)
     estimated = session.transcript.tokens + fresh
     if session.attempts.room_tokens and estimated > session.attempts.room_tokens:

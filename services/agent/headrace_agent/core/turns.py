@@ -162,6 +162,10 @@ def _is_object(text: str) -> bool:
 
 def _model_worked(session: Session, model: str, usage: Usage) -> None:
     session.attempts.troubles.pop(model, None)
+    _count_usage(session, usage)
+
+
+def _count_usage(session: Session, usage: Usage) -> None:
     session.usage = total(session.usage, usage)
     session.unreported = session.unreported.plus(usage.input_tokens + usage.output_tokens, usage.cost_usd)
     if session.turn:
@@ -176,15 +180,18 @@ def _model_failed(session: Session, event: Event, failure: ModelFailed) -> None:
     if failure.compacting:
         # The turn can go on without a summary, so this counts against no model.
         attempts.failed_summaries += 1
+        _count_usage(session, failure.usage)
         if failure.kind not in ("rate_limited", "unavailable"):
             return
     trouble = attempts.troubles.setdefault(failure.model, Trouble(event.time, failure))
-    trouble.last = failure
+    previous, trouble.last = trouble.last, failure
     trouble.count += 1
     match failure.kind:
         case "overflow":
             attempts.overflows += 1
-            trouble.is_hopeless = attempts.overflows >= MAX_OVERFLOWS
+            is_repeat = trouble.count > 1 and previous.kind == "overflow"
+            is_no_smaller = is_repeat and 0 < previous.message_tokens <= failure.message_tokens
+            trouble.is_hopeless = is_no_smaller or attempts.overflows >= MAX_OVERFLOWS
         case "unusable":
             trouble.is_hopeless = trouble.count >= MAX_UNUSABLE_ANSWERS
         case "bad_reasoning":

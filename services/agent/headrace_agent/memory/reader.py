@@ -10,14 +10,12 @@ from headrace.errors import Unavailable
 from headrace.owners import Owners
 from headrace.paths import scope_path
 from headrace_agent.core.memory import size_of
-from headrace_agent.memory.views import Excerpt
+from headrace_agent.memory.views import NO_MEMORY, Excerpt
 from headrace_agent.scopes import MAX_WAIT_SECONDS, Scopes
 
 MAX_CACHED_CHARS = 16_000_000
 EXCERPT_OVERHEAD_CHARS = 1000
 MAX_ARRIVAL_WAIT_SECONDS = 3
-
-_NONE = Excerpt()
 
 
 class Memories:
@@ -32,7 +30,7 @@ class Memories:
     async def excerpt(self, scope: str, tag: str | None) -> Excerpt | None:
         """`tag` is from the scope's view. None while the scope's owner is out of reach."""
         if not tag:
-            return None if tag is None else _NONE
+            return None if tag is None else NO_MEMORY
         if (excerpt := self._cache.get(scope)) and excerpt.tag == tag:
             return excerpt
         with suppress(TimeoutError, Unavailable):

@@ -27,6 +27,9 @@ class Excerpt(BaseModel):
     pending_chars: int = 0
 
 
+NO_MEMORY = Excerpt()
+
+
 def tag_of(session: Session) -> str:
     """Changes whenever the memory does. Empty while there is none."""
     return f"{session.incarnation}.{session.notebook.changed_at}" if session.notebook else ""

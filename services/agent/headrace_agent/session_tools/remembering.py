@@ -30,10 +30,10 @@ def memory_tools(memories: Memories) -> tuple[Tool, ...]:
             return "Saved."
         if (excerpt := await memories.current(scope)) and excerpt.pending_chars >= MAX_PENDING_CHARS:
             raise ToolError("Not saved: memory is full until its notes have been distilled. Tell the user.")
-        origin = f"{runner.path}#{runner.incarnation}"
-        relayed_key = f"{origin}#{caller.session.offset + 1}"
+        made_in = f"{runner.path}#{runner.incarnation}"
+        relayed_key = f"{made_in}#{caller.session.offset + 1}"
         caller.append(
-            MemoryNoted(to=scope_path(scope), text=text, origin=origin, origin_offset=caller.step.cause)
+            MemoryNoted(to=scope_path(scope), text=text, made_in=made_in, made_at=caller.step.cause)
         )
         await memories.await_arrival(scope, relayed_key)
         return "Saved."
