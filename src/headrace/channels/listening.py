@@ -4,9 +4,9 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 
-from headrace.channels.errors import ChannelError, PermanentError, pause_after
+from headrace.channels.errors import PermanentError, pause_after
 from headrace.channels.interface import Intake
-from headrace.errors import Unavailable
+from headrace.errors import HeadraceError
 
 MAX_PAUSE_SECONDS = 30
 # A rolling deploy causes a refusal or two. Outages get about three minutes.
@@ -30,10 +30,11 @@ class Listener:
         while True:
             try:
                 await attempt()
-            except (ChannelError, Unavailable) as error:
+            except Exception as error:  # an answer of an unexpected shape must not stop the process either
                 self._failures += 1
-                problem = f"{self._what} is failing: {error}"
-                logger.warning("%s", problem)
+                is_expected = isinstance(error, HeadraceError)
+                problem = f"{self._what} is failing: {error if is_expected else type(error).__name__}"
+                logger.warning("%s", problem, exc_info=not is_expected)
                 if self._failures >= (
                     LASTING_REFUSALS if isinstance(error, PermanentError) else LASTING_FAILURES
                 ):
