@@ -8,6 +8,7 @@ from headrace.events.inputs import AgentTriggered
 NAME_PATTERN = r"^[a-z0-9][a-z0-9._-]{0,63}$"
 NAME_RULE = "up to 64 lower-case letters, digits and . _ -, starting with a letter or digit"
 PROCESSOR_HEADER = "Headrace-Processor"
+GROUP_PREFIX = "processor."
 GRANTABLE = (AgentTriggered.TYPE, ReplyRequested.TYPE)
 """Of Headrace's own inputs. The others speak for a person, or change what a session may do."""
 
@@ -24,6 +25,10 @@ def processor_provenance(name: str) -> str:
 
 def is_from_processor(event: Event) -> bool:
     return event.provenance.startswith(_PROVENANCE)
+
+
+def processor_scope(event: Event) -> str:
+    return f"processors/{event.provenance.removeprefix(_PROVENANCE)}"
 
 
 def own_key(name: str, key: str) -> str:

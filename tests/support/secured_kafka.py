@@ -37,7 +37,7 @@ class SecuredKafka:
 def secured_kafka(home: Path) -> Iterator[SecuredKafka]:
     folder = Settings(home=home).folder("broker")
     ports = choose_ports(folder / "ports")
-    own = server_properties(ports, stored_secret(folder / "password"))
+    own = server_properties(ports, stored_secret(folder / "password"), "unused")
     taken = set(ports)
     while len(taken) < len(ports) + 2:
         taken.add(free_port())
@@ -50,6 +50,8 @@ def secured_kafka(home: Path) -> Iterator[SecuredKafka]:
         "listener.security.protocol.map": own["listener.security.protocol.map"]
         + ",SCRAM:SASL_SSL,MUTUAL:SSL",
         "listener.name.mutual.ssl.client.auth": "required",
+        "ssl.principal.mapping.rules": f"RULE:^.*$/{USERNAME}/",
+        "super.users": own["super.users"] + f";User:{USERNAME}",
         "listener.name.scram.sasl.enabled.mechanisms": ",".join(MECHANISMS),
     }
     for mechanism in MECHANISMS:

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 # A reader this far behind loses tokens, never events.
 MAX_QUEUED_TOKENS = 10_000
+EVERY_PATH = ""
 
 
 class Watcher:
@@ -33,7 +34,7 @@ class Feed:
 
     def wake(self, paths: set[str] | None = None) -> None:
         """Wake the readers of these paths, or of all."""
-        for path in self._watchers if paths is None else paths:
+        for path in self._watchers if paths is None else (*paths, EVERY_PATH):
             for watcher in self._watchers.get(path, ()):
                 watcher.changed.set()
 

@@ -18,7 +18,7 @@ from headrace.events.public import as_json, iso_time
 from headrace.events.steps import Ending
 from headrace.owners import POLL_SECONDS, Cursor
 from headrace.settings import Environment
-from headrace_agent import history
+from headrace_agent import changes, history
 from headrace_agent.core.overview import approvals_of, schedules_of
 from headrace_agent.core.state import Session
 from headrace_agent.journal.loading import load_session
@@ -195,6 +195,8 @@ async def serving_reads(worker: Worker, settings: ReadSettings, broker: str) -> 
         "sessions": _sessions,
         "outcome": _outcome,
         "follow": _follow,
+        "end": changes.end,
+        "changes": changes.changes,
         "extent": history.extent,
         "portable": history.portable,
         "prompt": history.prompt,

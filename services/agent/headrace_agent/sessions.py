@@ -10,6 +10,7 @@ from headrace.events import Event
 from headrace.events.codec import Codec, FromNewerRelease
 from headrace.events.inputs import MessageReceived, SessionErased
 from headrace.events.plumbing import PromptStored
+from headrace.rights import is_from_processor
 from headrace_agent import metrics
 from headrace_agent.core import check_ins, copies, schedules
 from headrace_agent.core.breaker import is_reaction
@@ -88,7 +89,7 @@ class Sessions:
             runner = await self.runner(path)
             if runner.session.transfer:
                 raise Refused(f"{path} was still being forked or imported")
-            if runner.session.echoes.is_paused and is_reaction(event):
+            if runner.session.echoes.is_paused and (is_reaction(event) or is_from_processor(event)):
                 raise Refused(f"{path} is paused, because its events were feeding themselves")
             if schedules.is_over_limit(runner.session, event.payload):
                 raise Refused(f"{path} has {schedules.MAX_SCHEDULES} schedules already")

@@ -16,11 +16,14 @@ from headrace.timezone import owner_timezone
 from headrace_ingest.auth import Gate, owner_only
 from headrace_ingest.lag_metric import LagMetric
 from headrace_ingest.memory import MemoryRoutes
+from headrace_ingest.feed import feed_router
+from headrace_ingest.late_context import late_context_router
 from headrace_ingest.pending import pending_router
 from headrace_ingest.schemas import schemas_router
 from headrace_ingest.shapes import Problem
 from headrace_ingest.streams import Streams
 from headrace_ingest.time_travel import time_travel_router
+from headrace_ingest.tokens import tokens_router
 
 _PROBLEMS: dict[int | str, dict[str, Any]] = {
     "4XX": {"model": Problem, "description": "The request is at fault, and nothing was stored."},
@@ -35,10 +38,17 @@ def build_app(runtime: Runtime, owners: Owners, webhooks: APIRouter, channel_adm
     app.include_router(webhooks)
     app.state.gate = Gate(runtime)
     owner = [Depends(owner_only)]
-    for router in (Streams(runtime, owners).router, pending_router(owners), channel_admin):
+    for router in (pending_router(owners), tokens_router(runtime.control), channel_admin):
         app.include_router(router, dependencies=owner, responses=_PROBLEMS)
     app.include_router(time_travel_router(runtime, owners), dependencies=owner, responses=_PROBLEMS)
     app.include_router(MemoryRoutes(runtime.log, owners).router, dependencies=owner, responses=_PROBLEMS)
+    # These take a caller, and check its rights themselves.
+    for router in (
+        Streams(runtime, owners).router,
+        feed_router(runtime, owners),
+        late_context_router(runtime.log),
+    ):
+        app.include_router(router, responses=_PROBLEMS)
     app.include_router(_probes(runtime))
     app.include_router(schemas_router(runtime.log.codec))
 

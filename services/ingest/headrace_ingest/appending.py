@@ -51,6 +51,12 @@ class Envelope(BaseModel):
 
     idempotency_key: str | None = Field(default=None, min_length=1, max_length=MAX_KEY_CHARS)
     cause: int | None = Field(default=None, ge=1, lt=2**63, description="The offset that this reacts to.")
+    incarnation: int | None = Field(
+        default=None,
+        ge=0,
+        lt=2**63,
+        description="That event's. If the session was erased since, this is dropped.",
+    )
 
 
 class Appended(Envelope):

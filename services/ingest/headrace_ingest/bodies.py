@@ -31,3 +31,9 @@ async def read_model(request: Request, shape: type[_M], max_bytes: int) -> _M:
         return shape.model_validate_json(await read_body(request, max_bytes) or b"{}")
     except ValidationError as error:
         raise HTTPException(422, explain(error)) from None
+
+
+def documented_body(shape: type[BaseModel]) -> dict[str, object]:
+    """`openapi_extra` for a route that calls `read_model`."""
+    content = {"application/json": {"schema": shape.model_json_schema()}}
+    return {"requestBody": {"required": True, "content": content}}

@@ -95,6 +95,12 @@ class Caller:
         if self.name and not is_within(path, allowed):
             raise Forbidden(f"{path} is outside what {self.provenance} may reach: {', '.join(allowed)}")
 
+    def must_be_able_to_read(self, *event_types: str) -> None:
+        if self.token and not self.token.read:
+            raise Forbidden("this token may not read anything")
+        if unreadable := [name for name in event_types if not self.may_read(name)]:
+            raise Forbidden(f"this token may not read {', '.join(unreadable)}")
+
     def must_be_granted(self, event_type: str) -> None:
         """A wildcard covers only custom types, so that no right to act on an agent is given by accident."""
         if self.token and event_type not in self.token.append:

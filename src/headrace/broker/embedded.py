@@ -17,11 +17,20 @@ from types import MappingProxyType
 
 from pydantic import SecretStr
 
+from headrace.broker.acls import grant_processor_rights
 from headrace.broker.files import locked, publish, write_private
 from headrace.broker.jars import cache_folder, cached, pinned_jars
 from headrace.broker.jvm import STOP_LIMIT_SECONDS, Java
 from headrace.broker.ports import LOOPBACK, choose_ports, stored_ports
-from headrace.broker.properties import DATA_FOLDER, LOG_FILE, LOGGING, USERNAME, render, server_properties
+from headrace.broker.properties import (
+    DATA_FOLDER,
+    LOG_FILE,
+    LOGGING,
+    PROCESSOR_USERNAME,
+    USERNAME,
+    render,
+    server_properties,
+)
 from headrace.broker.readiness import is_ready
 from headrace.errors import HeadraceError
 from headrace.settings import Cluster, Settings, load, stored_secret
@@ -34,6 +43,7 @@ OLD_JVM_WAIT_SECONDS = 2 * STOP_LIMIT_SECONDS
 START_LIMIT_SECONDS = 300  # after a crash, Kafka first checks its newest log segments
 READY_POLL_SECONDS = 0.03
 OUTPUT_FILE = "jvm.out"
+PROCESSOR_PASSWORD_FILE = "processor-password"
 _LOG_OPTION = "-Djava.util.logging.config.file=logging.properties"
 
 
@@ -74,20 +84,23 @@ def stored_cluster(settings: Settings) -> Cluster:
     return _cluster(ports.client, stored_secret(folder / "password"))
 
 
-def broker_environment(settings: Settings) -> dict[str, str]:
+def broker_environment(settings: Settings, *, for_processor: bool = False) -> dict[str, str]:
     """The variables with which Headrace's services and rpk reach this home's broker."""
     cluster = stored_cluster(settings)
-    address, password = cluster.brokers[0], stored_secret(settings.home / "broker" / "password")
+    username, file = (
+        (PROCESSOR_USERNAME, PROCESSOR_PASSWORD_FILE) if for_processor else (USERNAME, "password")
+    )
+    address, password = cluster.brokers[0], stored_secret(settings.home / "broker" / file)
     return {
         "HEADRACE_BROKERS": address,
         "HEADRACE_SASL_MECHANISM": "PLAIN",
-        "HEADRACE_SASL_USERNAME": USERNAME,
+        "HEADRACE_SASL_USERNAME": username,
         "HEADRACE_SASL_PASSWORD": password,
         "HEADRACE_PARTITIONS": str(cluster.partitions),
         "HEADRACE_SESSION_TIMEOUT_SECONDS": f"{cluster.session_timeout_seconds:g}",
         "RPK_BROKERS": address,
         "RPK_SASL_MECHANISM": "PLAIN",
-        "RPK_USER": USERNAME,
+        "RPK_USER": username,
         "RPK_PASS": password,
     }
 
@@ -105,7 +118,8 @@ async def _start(settings: Settings, overrides: Mapping[str, str], stack: AsyncE
     password = stored_secret(folder / "password")
     ports = choose_ports(folder / "ports")
     cluster = _cluster(ports.client, password)
-    properties = {**server_properties(ports, password), **overrides}
+    processor_password = stored_secret(folder / PROCESSOR_PASSWORD_FILE)
+    properties = {**server_properties(ports, password, processor_password), **overrides}
     write_private(folder / "server.properties", render(properties))
     write_private(folder / "logging.properties", render(LOGGING))
     if not (folder / DATA_FOLDER).exists():
@@ -123,6 +137,7 @@ async def _start(settings: Settings, overrides: Mapping[str, str], stack: AsyncE
                 await asyncio.sleep(READY_POLL_SECONDS)
     except TimeoutError:
         raise _failure(f"was not ready after {START_LIMIT_SECONDS} s", folder) from None
+    await grant_processor_rights(cluster)
     return EmbeddedBroker(cluster, process, folder / LOG_FILE)
 
 

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from headrace.broker.ports import LOOPBACK, Ports
 
 USERNAME = "headrace"
+PROCESSOR_USERNAME = "processor"
 DATA_FOLDER = "data"
 LOG_FILE = "kafka.log.0"
 LOG_FILE_LIMIT_BYTES = 4 * 2**20
@@ -29,12 +30,13 @@ LOGGING = {
 }
 
 
-def server_properties(ports: Ports, password: str) -> dict[str, str]:
+def server_properties(ports: Ports, password: str, processor_password: str) -> dict[str, str]:
     client, controller = f"{LOOPBACK}:{ports.client}", f"{LOOPBACK}:{ports.controller}"
     login = (
         "org.apache.kafka.common.security.plain.PlainLoginModule required "
-        f'username="{USERNAME}" password="{password}" user_{USERNAME}="{password}";'
+        f'username="{USERNAME}" password="{password}" user_{USERNAME}="{password}"'
     )
+    processor = f'user_{PROCESSOR_USERNAME}="{processor_password}"'
     return {
         "process.roles": "broker,controller",
         "node.id": "1",
@@ -49,8 +51,10 @@ def server_properties(ports: Ports, password: str) -> dict[str, str]:
         "sasl.enabled.mechanisms": "PLAIN",
         "sasl.mechanism.inter.broker.protocol": "PLAIN",
         "sasl.mechanism.controller.protocol": "PLAIN",
-        "listener.name.client.plain.sasl.jaas.config": login,
-        "listener.name.controller.plain.sasl.jaas.config": login,
+        "listener.name.client.plain.sasl.jaas.config": f"{login} {processor};",
+        "listener.name.controller.plain.sasl.jaas.config": f"{login};",
+        "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+        "super.users": f"User:{USERNAME}",
         # There is no replica, so only the disk makes an acknowledgement true.
         "log.flush.interval.messages": "1",
         "offsets.retention.minutes": str(OFFSET_RETENTION_MINUTES),

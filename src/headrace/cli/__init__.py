@@ -6,7 +6,17 @@ import traceback
 
 import typer
 
-from headrace.cli import auditing, dead_letters, memory, pairing, pending, serving, sessions, time_travel
+from headrace.cli import (
+    auditing,
+    dead_letters,
+    memory,
+    pairing,
+    pending,
+    processors,
+    serving,
+    sessions,
+    time_travel,
+)
 from headrace.cli.autostart import service
 from headrace.cli.chat import chat
 from headrace.cli.doctor import doctor
@@ -36,6 +46,8 @@ app.command()(time_travel.replay)
 app.command()(time_travel.export)
 app.command("import")(time_travel.import_)
 app.add_typer(memory.app, name="memory")
+app.command()(processors.process)
+app.add_typer(processors.tokens, name="tokens")
 app.add_typer(pending.schedules, name="schedules")
 app.add_typer(pending.approvals, name="approvals")
 app.add_typer(pairing.pair, name="pair")

@@ -5,7 +5,9 @@ import shutil
 import sys
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
 
 from headrace.errors import HeadraceError
 from headrace.settings import Cluster, Settings, load
@@ -61,11 +63,15 @@ def broker() -> None:
     run_until_stopped(main(), settings)
 
 
-def env() -> None:
+def env(
+    processor: Annotated[
+        bool, Option("--processor", help="As the user that has only a processor's rights.")
+    ] = False,
+) -> None:
     """Print the settings that reach the embedded broker, for a shell to evaluate."""
     from headrace.broker import broker_environment
 
-    for name, value in broker_environment(load(Settings)).items():
+    for name, value in broker_environment(load(Settings), for_processor=processor).items():
         print(f"export {name}={shlex.quote(value)}")
 
 

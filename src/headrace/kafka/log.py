@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 
 from headrace.clock import now_ms
@@ -114,13 +114,15 @@ class Log:
 
 
 @asynccontextmanager
-async def open_log(cluster: Cluster) -> AsyncIterator[Log]:
+async def open_log(
+    cluster: Cluster, topics_of: Callable[[Cluster], Awaitable[Topics]] = ensure_topics
+) -> AsyncIterator[Log]:
     ids = None
     if cluster.schema_registry:
         from headrace.events.registry import register_schemas  # httpx is slow to import
 
         ids = await register_schemas(cluster.schema_registry)
-    log = Log(cluster, await ensure_topics(cluster), Codec(ids))
+    log = Log(cluster, await topics_of(cluster), Codec(ids))
     await log.producer.start()
     try:
         yield log

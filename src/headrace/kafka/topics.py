@@ -109,6 +109,16 @@ async def existing_topics(cluster: Cluster, *, verify: bool = False) -> Topics:
     return _topics(names, existing, existing[f"{cluster.topic_prefix}.journal"])
 
 
+async def find_topics(cluster: Cluster) -> Topics:
+    """For a processor, from whom the broker hides most topics."""
+    names, journal = _roles_by_name(cluster), f"{cluster.topic_prefix}.journal"
+    async with _admin(cluster) as admin:
+        counts = await _partition_counts(admin, names)
+    if journal not in counts:
+        raise TopicsMissing(f"Kafka has no topic {journal} that this user may read; has Headrace run there?")
+    return _topics(names, counts, counts[journal])
+
+
 def _roles_by_name(cluster: Cluster) -> dict[str, str]:
     return {f"{cluster.topic_prefix}.{role}": role for role in ROLES}
 

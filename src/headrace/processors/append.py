@@ -34,7 +34,7 @@ class Append:
     def __init__(self, processor: Processor, event: Event, outlet: Outlet) -> None:
         self._processor, self._event, self._outlet = processor, event, outlet
         self._counts: Counter[str] = Counter()
-        self.owes_answer = processor.contributes and event.type == MessageReceived.TYPE
+        self.owes_answer = processor.contributes and event.type == MessageReceived.TYPE and not event.origin
 
     async def __call__(self, event_type: str, payload: Any = None, *, key: str | None = None) -> None:
         """Append an event. It counts once, however often this event is handled.

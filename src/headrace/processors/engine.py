@@ -25,6 +25,10 @@ History = Callable[[Event], AsyncIterator[Event]]
 logger = logging.getLogger(__name__)
 
 
+class CannotGoOn(HeadraceError):
+    """Stops the processor with the event not done, so that nothing is skipped."""
+
+
 class States:
     """Each session's state."""
 
@@ -123,6 +127,8 @@ class Engine:
         for pause in (*RETRY_PAUSES_SECONDS, None):
             try:
                 return await react(self._processor, event, state, self._outlet)
+            except CannotGoOn:
+                raise
             except HeadraceError as error:
                 return logger.error("%s: skipping %s: %s", name, _named(event), error)
             except Exception as error:

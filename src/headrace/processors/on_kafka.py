@@ -1,17 +1,15 @@
 """A processor as a consumer group on the journal. Its cursor is the group's offset."""
 
-import asyncio
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 
 from headrace import events
 from headrace.clock import now_ms
-from headrace.errors import Unavailable
 from headrace.events import Custom, Payload, catalog
 from headrace.events.codec import Undecodable
-from headrace.events.late_context import ANNOUNCE_INTERVAL_SECONDS, ContextContributed, ContributorAnnounced
+from headrace.events.late_context import ContextContributed, ContributorAnnounced
 from headrace.events.plumbing import RecordSplit
 from headrace.kafka.consumer import GroupConsumer
 from headrace.kafka.fence import Fence
@@ -21,12 +19,10 @@ from headrace.kafka.records import SCHEMA_HEADER, Fetched, header
 from headrace.kafka.share import Share
 from headrace.processors.definition import Event, Processor
 from headrace.processors.engine import Engine
+from headrace.processors.presence import present
 from headrace.retry import persist
-from headrace.rights import own_key, processor_provenance
+from headrace.rights import GROUP_PREFIX, own_key, processor_provenance
 from headrace.runtime import Runtime
-
-GROUP_PREFIX = "processor."
-FAREWELL_TIMEOUT_SECONDS = 1
 
 Appender = Callable[[Event, Payload, str], Awaitable[None]]
 
@@ -41,7 +37,7 @@ async def hosting(
 
     Without `append` its events go straight to the inbox, which takes a service's own broker rights.
     """
-    member = _Member(runtime, processor, _Outlet(runtime.log, processor.name, append))
+    member = _Member(runtime.log, processor, _Outlet(runtime.log, processor.name, append))
     topics = [runtime.log.topics.journal]
     group = GroupConsumer(runtime, GROUP_PREFIX + processor.name, topics, member.work, first_start="latest")
     runtime.checks[processor.name] = lambda: group.problem() or ("catching up" if member.behind else None)
@@ -80,8 +76,8 @@ class _Outlet:
 
 
 class _Member:
-    def __init__(self, runtime: Runtime, processor: Processor, outlet: _Outlet) -> None:
-        self._runtime, self._log, self._processor, self._outlet = runtime, runtime.log, processor, outlet
+    def __init__(self, log: Log, processor: Processor, outlet: _Outlet) -> None:
+        self._log, self._processor, self._outlet = log, processor, outlet
         self.behind: set[Share] = set()
         self._unwanted = {
             version.fingerprint
@@ -150,27 +146,10 @@ class _Member:
 
     @asynccontextmanager
     async def _caught_up(self, share: Share) -> AsyncIterator[None]:
-        processor = self._processor
-        if not processor.contributes:
+        def say(prefixes: Sequence[str]) -> Awaitable[None]:
+            contributor = ContributorAnnounced(name=self._processor.name, prefixes=tuple(prefixes))
+            return announce(self._log, contributor, share.partition)
+
+        async with present(self._processor, say):
             self.behind.discard(share)
             yield
-            return
-
-        def say(*prefixes: str) -> Awaitable[None]:
-            return announce(
-                self._log, ContributorAnnounced(name=processor.name, prefixes=prefixes), share.partition
-            )
-
-        async def keep_announcing() -> None:
-            while True:
-                await asyncio.sleep(ANNOUNCE_INTERVAL_SECONDS)
-                await persist(partial(say, *processor.prefixes))
-
-        await persist(partial(say, *processor.prefixes))
-        self.behind.discard(share)
-        try:
-            async with self._runtime.running(keep_announcing()):
-                yield
-        finally:
-            with suppress(Unavailable, TimeoutError):
-                await asyncio.wait_for(say(), FAREWELL_TIMEOUT_SECONDS)

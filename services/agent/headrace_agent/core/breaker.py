@@ -2,6 +2,7 @@
 
 A reaction is an input that names a `cause`. An echo is a reaction to something that came after
 the first reaction. Any input without a cause, such as a person's message, starts the count again.
+A processor's does so only once a minute, and never ends a pause, or a loop could excuse itself.
 """
 
 from headrace.events import Custom, Event
@@ -10,6 +11,7 @@ from headrace.events.delivery import Receipt
 from headrace.events.guards import SessionPaused
 from headrace.events.inputs import AgentTriggered, Input, MessageReceived
 from headrace.events.schedules import ScheduleCreated
+from headrace.rights import is_from_processor
 from headrace_agent.core.state import Echoes, Session
 from headrace_agent.core.work import Append
 
@@ -29,11 +31,14 @@ def count(session: Session, event: Event) -> None:
         if isinstance(payload, ScheduleCreated) and payload.due_at - event.time < SOON_MS:
             echoes.weight += TURN_WEIGHT  # an agent can also feed itself by scheduling
     elif is_reaction(event):
-        echoes.first_reaction = echoes.first_reaction or event.offset
+        if not echoes.first_reaction:
+            echoes.first_reaction, echoes.first_reaction_time = event.offset, event.time
         if (event.cause or 0) >= echoes.first_reaction:
             echoes.weight += TURN_WEIGHT if isinstance(payload, AgentTriggered | MessageReceived) else 1
     elif event.cause is None and (echoes.first_reaction or echoes.weight):
-        session.echoes = Echoes()
+        is_recent = event.time - echoes.first_reaction_time < SOON_MS
+        if not (is_from_processor(event) and (echoes.is_paused or is_recent)):
+            session.echoes = Echoes()
 
 
 def is_reaction(event: Event) -> bool:

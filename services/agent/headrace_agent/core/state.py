@@ -108,6 +108,7 @@ class CheckIns:
 @dataclass
 class Echoes:
     first_reaction: int = 0
+    first_reaction_time: int = 0
     weight: int = 0
     is_paused: bool = False
 
@@ -187,6 +188,7 @@ class Session:
     unseen: list[Unseen] = field(default_factory=list)
     commands: list[Command] = field(default_factory=list)
     turn: Turn | None = None
+    has_had_turn: bool = False
     last_turn_ms: int = 0
     attempts: Attempts = field(default_factory=Attempts)
     usage: Usage = field(default_factory=Usage)

@@ -31,6 +31,7 @@ from headrace.events.steps import (
     TurnResumed,
     Usage,
 )
+from headrace.rights import is_from_processor, processor_scope
 from headrace_agent.core.prompting import new_messages
 from headrace_agent.core.request import AssistantMessage, ToolMessage, UserMessage
 from headrace_agent.core.sizes import clip
@@ -66,6 +67,9 @@ def _message_received(session: Session, event: Event, message: MessageReceived) 
 
 @on(AgentTriggered)
 def _agent_triggered(session: Session, event: Event, trigger: AgentTriggered) -> None:
+    # A session is the owner's by default, and a processor must not get the owner's files by starting one.
+    if is_from_processor(event) and not session.has_had_turn:
+        session.scope = processor_scope(event)
     session.scope = trigger.scope or session.scope
     await_answer(session, event, f"[an automatic event, not from the user]\n{trigger.text}")
 

@@ -228,6 +228,18 @@ class Store:
                 break
         return rows
 
+    def rows_from(self, start: int, limit: int) -> tuple[list[tuple[str, Row]], int]:
+        """A page of all sessions' events in journal order, with their paths, and where the next begins."""
+        query = """select path, position, number, fingerprint, value from events
+            where position >= ? order by position limit ?"""
+        rows, size = [], 0
+        for path, *fields in self._db.execute(query, (start, limit)):
+            rows.append((path, row := Row(*fields)))
+            size += len(row.value)
+            if len(rows) == limit or size > MAX_PAGE_BYTES or is_stand_in(row.fingerprint):
+                return rows, row.position + 1
+        return rows, max(start, self.progress.position + 1)
+
     def row_with_key(self, path: str, idempotency_key: str) -> Row | None:
         query = """select position, number, fingerprint, value from events indexed by events_by_key
             where path = ? and idempotency_key = ?"""
