@@ -2,6 +2,7 @@
 
 import argparse
 import gc
+import signal
 import sys
 import traceback
 from collections import Counter
@@ -31,9 +32,10 @@ def main():
     parser.add_argument("--show", type=int, metavar="SEED", help="run one seed, and print every record")
     options = parser.parse_args()
     seeds = range(options.first, options.first + options.seeds) if options.show is None else [options.show]
-    seen, failed, count = Counter(), [], 0
+    seen, failed, interrupts, count = Counter(), [], [], 0
     gc.freeze()
     gc.set_threshold(50_000)
+    signal.signal(signal.SIGINT, lambda *_: interrupts.append(True))  # to end with the counts so far
     with simulating():
         for count, seed in enumerate(seeds, start=1):
             world = simulate(seed)
@@ -47,7 +49,7 @@ def main():
                     *(traceback.format_exception(error) if error else ()),
                     flush=True,
                 )
-            if len(failed) == MAX_FAILED_SEEDS:
+            if len(failed) == MAX_FAILED_SEEDS or interrupts:
                 break
             if count % PROGRESS_EVERY_SEEDS == 0:
                 print(f"{count:,} seeds", file=sys.stderr, flush=True)

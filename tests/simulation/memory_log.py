@@ -11,6 +11,8 @@ from headrace.kafka.log import Log
 from headrace.kafka.topics import ROLES, Topics
 from headrace.settings import Cluster
 
+SESSION_TIMEOUT_SECONDS = 0.2
+
 
 class Stored(NamedTuple):
     topic: str
@@ -72,7 +74,7 @@ class Broker:
 
 @cache
 def _cluster():
-    return Cluster.model_construct()
+    return Cluster.model_construct(session_timeout_seconds=SESSION_TIMEOUT_SECONDS)
 
 
 @cache

@@ -69,14 +69,6 @@ async def _at_once(*_):
     pass
 
 
-def _without_waiting_for_commits(original):
-    def construct(self, *arguments, **options):
-        original(self, *arguments, **options)
-        self.committed = _at_once
-
-    return construct
-
-
 def _without_the_fence(original):
     async def settle(self, first, records):
         self.store.progress.position = max(self.store.progress.position, first - 1)
@@ -89,7 +81,8 @@ def _without_the_fence(original):
     ("owner", "name", "sabotage", "guarantees"),
     [
         (Sessions, "has_key", lambda _: lambda *_: False, ("G1",)),
-        (Sessions, "__init__", _without_waiting_for_commits, ("G2", "G3")),
+        (Lease, "cleared_to_act", lambda _: _at_once, ("G3",)),
+(Lease, "cleared_to_act", lambda _: lambda lease: lease.lane.written(), ("G2: a zombie",)),
         (Lease, "_settle", _without_the_fence, ("G2", "G3")),
         (Relay, "_publish", lambda _: _at_once, ("G5",)),
     ],

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from headrace.events.approvals import ApprovalDecided, ApprovalRequested
 from headrace.events.between import TaskDelegated
 from headrace.events.inputs import MessageReceived
-from headrace.events.steps import ToolFinished, ToolStarted
+from headrace.events.steps import ModelAnswered, ToolFinished, ToolStarted
 from headrace.kafka.records import SCHEMA_HEADER, header
 from headrace_agent.core.fold import fold
 from headrace_agent.core.state import Session
@@ -48,6 +48,8 @@ class Witness:
     def model_call_begins(self, runner):
         """Inputs may have come since, but none of the agent's own steps may be uncommitted."""
         self._require(self._events(runner), f"G2: {runner.path} called the model with nothing committed")
+        is_behind = any(_is(event, ModelAnswered) for event in self._events(runner)[runner.session.offset :])
+        self._require(not is_behind, f"G2: a zombie called the model for a committed step of {runner.path}")
         turn, count = runner.session.turn, len(self._events(runner))
         if turn:
             results = [

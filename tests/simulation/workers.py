@@ -68,7 +68,7 @@ class Client:
         if fault == "kill before":
             self._world.kill(process)
             raise asyncio.CancelledError
-        if fault == "freeze":
+        if fault == "freeze before":
             self._world.freeze(process)
         # A batch may end after any record, so a crash can cut the journal anywhere.
         count = random.randint(1, len(records)) if fault or random.random() < 0.1 else len(records)
@@ -84,6 +84,9 @@ class Client:
         if fault == "kill after":
             self._world.kill(process)
             raise asyncio.CancelledError
+        if fault == "freeze after":
+            self._world.freeze(process)
+            await asyncio.sleep(0)
         if fault == "unconfirmed":
             raise Unavailable("the write was not confirmed")
         return first, count

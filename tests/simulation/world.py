@@ -13,12 +13,12 @@ from unittest.mock import patch
 
 from headrace.audit import audit
 from tests.simulation.loop import VirtualLoop
-from tests.simulation.memory_log import Broker
+from tests.simulation.memory_log import SESSION_TIMEOUT_SECONDS, Broker
 from tests.simulation.users import announce_contributor, contribute, use
 from tests.simulation.witness import Witness
 from tests.simulation.workers import Agent, Disks
 
-WRITE_FAULTS = ("kill before", "kill after", "freeze", "refused", "unconfirmed", "lands late")
+WRITE_FAULTS = ("kill before", "kill after", "freeze before", "freeze after", "refused", "unconfirmed", "lands late")
 MAX_CALM_SECONDS = 120
 
 _DISKS = Disks()
@@ -100,6 +100,9 @@ class World:
     def freeze(self, agent):
         """The group drops it, and it wakes believing that it still owns its partitions."""
         agent.freeze()
+        self._loop.call_later(SESSION_TIMEOUT_SECONDS, self._drop, agent, context=Context())
+
+    def _drop(self, agent):
         self._leave(agent)
         if not self._members:
             self._later(0.1, self._start, None)

@@ -103,7 +103,7 @@ class Performer:
             draft.append(text)
             runner.journal.show_token(runner.path, after, text)
 
-        await runner.journal.committed()
+        await runner.journal.cleared_to_act()
         started = runner.clock()
         try:
             answer = await self._models.answer(request, show)
@@ -120,7 +120,7 @@ class Performer:
 
     async def _compact(self, runner: Runner, step: Compact) -> Payload:
         request = summary_request(runner.session, step)
-        await runner.journal.committed()
+        await runner.journal.cleared_to_act()
         started = runner.clock()
         try:
             answer = await self._models.answer(request, lambda _: None)
@@ -150,7 +150,7 @@ class Performer:
                 index=step.index, call_id=request.id, name=request.name, is_rerunnable=rule.rerunnable
             )
             runner.append(start, step.cause)
-            await runner.journal.committed()
+            await runner.journal.cleared_to_act()
         session, caller = runner.session, Caller(runner, step)
         CALLER.set(caller)
         context = ToolContext(

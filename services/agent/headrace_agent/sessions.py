@@ -43,6 +43,7 @@ class Sessions:
         self.encode = codec.encode
         self.keep_prompt = lease.keep_prompt
         self.committed = lease.lane.written
+        self.cleared_to_act = lease.cleared_to_act
         self.show_token = feed.token
         self.on_message: Callable[[Runner, int], None] = lambda *_: None
         self.runners: dict[str, Runner] = {}

@@ -6,6 +6,7 @@
 """
 
 import asyncio
+import math
 from collections import deque
 from collections.abc import Awaitable, Callable
 from itertools import takewhile
@@ -40,6 +41,8 @@ class Lane:
         self._loop = asyncio.get_running_loop()
         self._last_offset = -1
         self._attempted_at = 0.0
+        self.confirmed_at = -math.inf
+        """When the latest batch that succeeded set out, on the loop's clock."""
         self.added = 0
         self.done = 0
         self.queued_bytes = 0
@@ -114,6 +117,7 @@ class Lane:
         for _ in range(count):
             self.queued_bytes -= _size(self._queue.popleft())
         self.done += count
+        self.confirmed_at = self._attempted_at
         self._last_offset = first_offset + count - 1
         while self._waiters and self._waiters[0][0] <= self.done:
             place, future = self._waiters.popleft()

@@ -4,6 +4,7 @@
     claim#<random>                    a takeover; its Kafka offset is the new lease
     checkpoint#lease                  how far the partition's work is committed
     prompt#sha256                     a prompt that sessions share
+    probe#                            a tombstone, written to learn whether the lease still holds
 
 The lease in an event's key keeps a zombie's record from compacting a valid one away.
 """
@@ -13,6 +14,7 @@ import uuid
 CLAIM = b"claim#"
 CHECKPOINT = b"checkpoint#"
 PROMPT = b"prompt#"
+PROBE = b"probe#"
 EVENT = b"/"
 
 # With these, recovery folds and decodes nothing.

@@ -4,6 +4,7 @@
 2. The owner's writes land at consecutive offsets. After a gap it reads the gap: a claim there
    means that it is fenced, and anything else was a zombie's.
 3. A write is committed once Kafka has it and rule 2 has passed it.
+4. That vouches for the lease only briefly, since a frozen worker may get the answer much later.
 """
 
 import asyncio
@@ -85,6 +86,14 @@ class Lease:
             self._prompts.add(sha256)
             if not self.store.prompt(sha256):
                 self._add_bookkeeping(layout.prompt_key(sha256), prompt)
+
+    async def cleared_to_act(self) -> None:
+        """Wait until all is committed, and no other worker can have gone on from there (G2)."""
+        await self.lane.written()
+        age_seconds = asyncio.get_running_loop().time() - self.lane.confirmed_at
+        if age_seconds > self._log.cluster.session_timeout_seconds / 2:
+            self.lane.add(Record(layout.PROBE, None, [self._header]))
+            await self.lane.written()
 
     async def checkpoint(self, watermark: int, relayed: int) -> None:
         # Readers trust even a zombie's checkpoint, so what it states must be committed first.

@@ -35,7 +35,7 @@ async def distil(models: Models, runner: Runner, step: Distil) -> MemoryDistille
         f"Write the new memory in at most {words} words."
     )
     request = Request(step.model, PROMPT, "", (UserMessage(text),), may_call_tools=False)
-    await runner.journal.committed()
+    await runner.journal.cleared_to_act()
     try:
         answer = await models.answer(request, lambda _: None)
     except ModelError as error:
