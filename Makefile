@@ -13,7 +13,7 @@ define environment
 @$(PYTHON) scripts/environment.py $(1)
 endef
 
-.PHONY: run test lint lock schemas bench install install-dev
+.PHONY: run test lint lock schemas bench chaos install install-dev
 .NOTPARALLEL:
 
 run: install
@@ -37,6 +37,9 @@ schemas: install
 
 bench: install-dev
 	$(BIN)/python -m bench $(ARGS)
+
+chaos: install-dev
+	$(BIN)/python -m tests.chaos $(ARGS)
 
 install:
 	$(call environment,install run)

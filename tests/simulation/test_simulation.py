@@ -82,7 +82,7 @@ def _without_the_fence(original):
     [
         (Sessions, "has_key", lambda _: lambda *_: False, ("G1",)),
         (Lease, "cleared_to_act", lambda _: _at_once, ("G3",)),
-(Lease, "cleared_to_act", lambda _: lambda lease: lease.lane.written(), ("G2: a zombie",)),
+        (Lease, "cleared_to_act", lambda _: lambda lease: lease.lane.written(), ("G2: a zombie",)),
         (Lease, "_settle", _without_the_fence, ("G2", "G3")),
         (Relay, "_publish", lambda _: _at_once, ("G5",)),
     ],

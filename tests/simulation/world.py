@@ -18,7 +18,15 @@ from tests.simulation.users import announce_contributor, contribute, use
 from tests.simulation.witness import Witness
 from tests.simulation.workers import Agent, Disks
 
-WRITE_FAULTS = ("kill before", "kill after", "freeze before", "freeze after", "refused", "unconfirmed", "lands late")
+WRITE_FAULTS = (
+    "kill before",
+    "kill after",
+    "freeze before",
+    "freeze after",
+    "refused",
+    "unconfirmed",
+    "lands late",
+)
 MAX_CALM_SECONDS = 120
 
 _DISKS = Disks()
