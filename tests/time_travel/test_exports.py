@@ -42,13 +42,23 @@ async def test_sessions_move_whole_and_importing_twice_is_harmless(headrace, els
     await elsewhere.ask("/taken", "Here")
     model.script = in_order(Reply(calls=[Call("write", {"path": "a", "content": "b"})]), Reply("Written."))
     await headrace.ask("/asking", "Write")
+    await headrace.http.put("/memory", json={"text": "Likes tea.", "version": 0})
+    for text in ("Has a cat.", "Withdrawn."):
+        note = (await headrace.http.post("/memory/notes", json={"text": text})).json()
+    await headrace.http.delete(f"/memory/notes/{note['id']}")
+    await headrace.http.post("/memory/notes", params={"scope": "telegram/7"}, json={"text": "Is Ann."})
     file = str(headrace.folder / "backup.jsonl.gz")
 
     assert (await headrace.cli("export", file)).returncode == 0
     first = json.loads((await elsewhere.cli("import", file, "--json")).stdout)
     second = json.loads((await elsewhere.cli("import", file, "--json")).stdout)
 
-    assert (first["sessions"], second["sessions"], second["already_imported"]) == (2, 0, 2)
+    assert (first["sessions"], second["sessions"], second["already_imported"]) == (3, 0, 3)
+    assert first["merged"] == 1
+    await elsewhere.http.post("/memory/notes", json={"text": "Last."})
+    for scope, texts in {"owner": ["Likes tea.", "Has a cat.", "Last."], "telegram/7": ["Is Ann."]}.items():
+        memory = (await elsewhere.http.get("/memory", params={"scope": scope})).json()
+        assert [note["text"] for note in memory["notes"]] == texts
     assert "/taken" in first["kept_paths"]
     assert (await elsewhere.events("/taken"))[0]["payload"]["text"] == "Here"
     *copies, closing = await elsewhere.events("/demo")

@@ -26,6 +26,7 @@ from headrace_agent.memory import views
 from headrace_agent.partition import Partition
 from headrace_agent.replaying import replay
 from headrace_agent.scopes import local_view
+from headrace_agent.search import search
 from headrace_agent.tracing.turns import opening_of, trace_id
 from headrace_agent.worker import Worker
 
@@ -202,6 +203,7 @@ async def serving_reads(worker: Worker, settings: ReadSettings, broker: str) -> 
         "prompt": history.prompt,
         "request": history.model_request,
         "replay": replay,
+        "search": search,
     }.items():
         app.router.add_get(rf"/{{partition:\d+}}/{name}", _routed(worker, handler))
     runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.1)

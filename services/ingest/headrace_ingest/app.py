@@ -14,10 +14,12 @@ from headrace.rights import Forbidden
 from headrace.runtime import Runtime
 from headrace.timezone import owner_timezone
 from headrace_ingest.auth import Gate, owner_only
-from headrace_ingest.lag_metric import LagMetric
-from headrace_ingest.memory import MemoryRoutes
+from headrace_ingest.console.routes import add_console
 from headrace_ingest.feed import feed_router
+from headrace_ingest.lag_metric import LagMetric
 from headrace_ingest.late_context import late_context_router
+from headrace_ingest.memory import MemoryRoutes
+from headrace_ingest.overview import overview_router
 from headrace_ingest.pending import pending_router
 from headrace_ingest.schemas import schemas_router
 from headrace_ingest.shapes import Problem
@@ -49,6 +51,8 @@ def build_app(runtime: Runtime, owners: Owners, webhooks: APIRouter, channel_adm
         late_context_router(runtime.log),
     ):
         app.include_router(router, responses=_PROBLEMS)
+    app.include_router(overview_router(runtime.log, owners), dependencies=owner, responses=_PROBLEMS)
+    add_console(app, app.state.gate.sign_in)
     app.include_router(_probes(runtime))
     app.include_router(schemas_router(runtime.log.codec))
 

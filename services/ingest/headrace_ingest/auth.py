@@ -9,7 +9,9 @@ from fastapi import Depends, HTTPException, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from headrace.runtime import Runtime
+from headrace.sign_in import SignIn
 from headrace_ingest.callers import Caller, issued_token
+from headrace_ingest.console.cookies import is_signed_in
 
 MAX_REQUESTS_PER_TOKEN_PER_SECOND = 500
 
@@ -27,6 +29,7 @@ class Gate:
         self._owner_token = runtime.settings.owner_token().encode()
         self._second = 0
         self._requests: Counter[str] = Counter()
+        self.sign_in = SignIn(runtime.settings.owner_token())
 
     def identify(self, request: Request, offered: HTTPAuthorizationCredentials | None) -> Caller:
         # Headers arrive as Latin-1, which gives back their bytes.
@@ -36,6 +39,8 @@ class Gate:
         if token := issued_token(self._control, secret):
             self._count_request(token.name)
             return Caller.of(request, token)
+        if not offered and is_signed_in(request, self.sign_in):
+            return Caller.of(request, None)
         fault = "the bearer token is wrong" if offered else "send the token as `Authorization: Bearer …`"
         raise HTTPException(401, fault, {"WWW-Authenticate": "Bearer"})
 

@@ -17,7 +17,7 @@ MAX_COLUMN_CELLS = 40
 RULE = "───"
 
 # Other targets can mention people: `!channel` in Slack, `tg://user` in Telegram.
-_LINKABLE = re.compile(r"(https?://|mailto:)[^\s<>|\"]+", re.IGNORECASE)
+LINKABLE = re.compile(r"(https?://|mailto:)[^\s<>|\"]+", re.IGNORECASE)
 _LANGUAGE = re.compile(r"[\w+#.-]{0,32}", re.ASCII)
 _CELL_BORDER = re.compile(r"(?<!\\)\|")
 _EMPHASES = {"strong": Style("bold"), "em": Style("italic"), "s": Style("strike"), "heading": Style("bold")}
@@ -32,13 +32,20 @@ _parser = (
 )
 
 
-def parse(source: str) -> list[Run]:
+def syntax_tree(source: str) -> SyntaxTreeNode | None:
+    """None if it is nested too deeply."""
     tokens = _parser.parse(source)
     # The parser drops blocks that are nested deeper, and sets no limit on emphasis.
     if any(token.level >= MAX_NESTING - 1 for top in tokens for token in (top, *(top.children or ()))):
+        return None
+    return SyntaxTreeNode(tokens)
+
+
+def parse(source: str) -> list[Run]:
+    if not (tree := syntax_tree(source)):
         return [Run(source)]
     writer = _Writer(re.split(r"\r\n?|\n", source))
-    writer.blocks(SyntaxTreeNode(tokens).children, (), "", "\n\n")
+    writer.blocks(tree.children, (), "", "\n\n")
     runs = [Run(text_of(alike), styles) for styles, alike in groupby(writer.runs, lambda run: run.styles)]
     return runs if text_of(runs).strip() else [Run(source)]
 
@@ -93,7 +100,7 @@ class _Writer:
     def _link(self, node: SyntaxTreeNode, styles: Styles) -> None:
         target = str(node.attrs.get("href") or node.attrs.get("src") or "")
         is_nested = any(style.kind == "link" for style in styles)
-        is_linkable = not is_nested and len(target) <= MAX_LINK_CHARS and _LINKABLE.fullmatch(target)
+        is_linkable = not is_nested and len(target) <= MAX_LINK_CHARS and LINKABLE.fullmatch(target)
         inner = (*styles, Style("link", target)) if is_linkable else styles
         first = len(self.runs)
         for child in node.children:

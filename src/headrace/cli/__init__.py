@@ -19,6 +19,7 @@ from headrace.cli import (
 )
 from headrace.cli.autostart import service
 from headrace.cli.chat import chat
+from headrace.cli.console import console
 from headrace.cli.doctor import doctor
 from headrace.errors import HeadraceError
 from headrace.redaction import redact
@@ -35,6 +36,7 @@ for command in (serving.up, serving.run, serving.broker, serving.env):
     app.command()(command)
 app.command()(doctor)
 app.add_typer(service, name="service")
+app.command()(console)
 app.command()(chat)
 app.command()(sessions.send)
 app.command()(sessions.tail)

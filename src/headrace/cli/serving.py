@@ -77,6 +77,7 @@ def env(
 
 def _welcome(runtime: "Runtime") -> None:
     from headrace.broker.files import write_private
+    from headrace.sign_in import LINK_MINUTES, console_link
 
     settings = runtime.settings
     # The token stays out of the terminal, and so out of logs and shell history.
@@ -90,7 +91,10 @@ def _welcome(runtime: "Runtime") -> None:
         f"Headrace is ready at {settings.url}",
         *(f"  {name}: {value}" for name, value in facts.items()),
         "",
-        "Say hello, then see each step:",
+        f"Open the console (for a new link after {LINK_MINUTES} minutes, run `{command} console`):",
+        f"  {console_link(settings)}",
+        "",
+        "Or say hello, then see each step:",
         f"  {shlex.join(curl)}",
         f"  {command} tail /demo",
     ]

@@ -114,6 +114,8 @@ def import_(
     print(f"Imported {result['sessions']:,} sessions with {result['events']:,} events.")
     if result["already_imported"]:
         print(f"{result['already_imported']:,} had been imported before.")
+    if result["merged"]:
+        print(f"The memory of {result['merged']:,} users or groups was added to what they have here.")
     if result["kept"]:
         print(f"{result['kept']:,} were left out, as their paths have another history here:")
         print("\n".join(f"  {path}" for path in result["kept_paths"]))

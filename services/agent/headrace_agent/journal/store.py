@@ -240,6 +240,17 @@ class Store:
                 return rows, row.position + 1
         return rows, max(start, self.progress.position + 1)
 
+    def latest_rows(self, position: int, limit: int, max_bytes: int) -> list[tuple[str, Row]]:
+        """Events of all sessions with their paths, newest first."""
+        query = """select path, position, number, fingerprint, value from events
+            where position < ? order by position desc limit ?"""
+        rows = []
+        for path, *row in self._db.execute(query, (position, limit)):
+            rows.append((path, Row(*row)))
+            if (max_bytes := max_bytes - len(row[-1])) < 0:
+                break
+        return rows
+
     def row_with_key(self, path: str, idempotency_key: str) -> Row | None:
         query = """select position, number, fingerprint, value from events indexed by events_by_key
             where path = ? and idempotency_key = ?"""
