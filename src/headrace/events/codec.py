@@ -42,7 +42,8 @@ class Codec:
         stream = BytesIO()
         stream.write(self._frames[fingerprint])
         fields = {**vars(event), "type": event.type, "payload": event.payload.model_dump()}
-        schemaless_writer(stream, _parsed(fingerprint)[1], fields)
+        # Or a tuple in an optional field would be read as the name of a branch and its value.
+        schemaless_writer(stream, _parsed(fingerprint)[1], fields, disable_tuple_notation=True)
         return stream.getvalue(), fingerprint
 
     def decode(self, value: bytes | None, fingerprint: str = "") -> Event:
