@@ -8,6 +8,7 @@ import ast
 import fcntl
 import hashlib
 import os
+import re
 import subprocess
 import sys
 from functools import cache
@@ -19,11 +20,17 @@ PYTHON = VENV / "bin/python"
 UV = VENV / "bin/uv"
 OLDEST_PYTHON = "3.11"
 
-# Each lock file's sources. `dev` holds all of `run`, at the same versions.
+# Each lock file's sources. `dev` holds all of `embeddings`, and that all of `run`, at the same versions.
 LOCKS = {
     "installer": ["--group=installer"],
     "run": ["pyproject.toml", "--group=build"],
     "dev": ["pyproject.toml", "--group=build", "--group=dev", "--constraints=requirements/run.txt"],
+    "embeddings": [
+        "pyproject.toml",
+        "--group=build",
+        "--extra=embeddings",
+        "--constraints=requirements/dev.txt",
+    ],
 }
 
 # uv reads none of pip's configuration, so the part that decides whether a download works is passed on.
@@ -38,6 +45,8 @@ UV_VARIABLES_BY_PIP_OPTION = {
 
 
 def install(name: str) -> None:
+    if name == "run" and (is_installed("embeddings") or wants_embeddings()):
+        name = "embeddings"
     if is_installed(name) or is_installed("dev"):
         return
     print(f"Installing Headrace into {VENV.name}", file=sys.stderr)
@@ -49,6 +58,14 @@ def install(name: str) -> None:
     itself = ("--no-index", "--no-build-isolation", "--reinstall-package=headrace", "--editable=.")
     uv("install", *itself, hint="If pyproject.toml has changed, run `make lock`.")
     (VENV / f"installed-{name}").write_text(fingerprint(name))
+
+
+def wants_embeddings() -> bool:
+    dotenv = ROOT / ".env"
+    text = dotenv.read_text(encoding="utf-8-sig", errors="replace") if dotenv.is_file() else ""
+    lines = re.findall(r"^[ \t]*(?:export )?(HEADRACE_KNOWLEDGE\w*)[ \t]*=[ \t'\"]*([^\s'\"#]*)", text, re.M)
+    settings = {**dict(lines), **os.environ}
+    return bool(settings.get("HEADRACE_KNOWLEDGE")) and settings.get("HEADRACE_KNOWLEDGE_MODEL") != "none"
 
 
 def lock(options: list[str]) -> None:

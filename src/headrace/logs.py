@@ -109,7 +109,7 @@ def start_logging(settings: Settings) -> None:
     if level != "DEBUG":
         handler.addFilter(_Quiet())
     logging.basicConfig(level="ERROR" if level == "ERROR" else "WARNING", handlers=[handler])
-    for package in ("headrace", "headrace_acks", "headrace_agent", "headrace_ingest", "headrace_reply"):
-        logging.getLogger(package).setLevel(level)
+    for suffix in ("", "_acks", "_agent", "_ingest", "_rag", "_reply"):
+        logging.getLogger(f"headrace{suffix}").setLevel(level)
     if level != "DEBUG":  # Faust's services log their every move under the module that subclasses them
         logging.getLogger("headrace_agent.driver").setLevel("ERROR")

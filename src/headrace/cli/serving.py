@@ -21,6 +21,7 @@ class Service(StrEnum):
 
     ACKS = "acks"
     REPLY = "reply"
+    RAG = "rag"
     AGENT = "agent"
     INGEST = "ingest"
 
@@ -30,7 +31,8 @@ def up() -> None:
     from headrace.host import host, run_until_stopped
 
     settings = load(Settings)
-    run_until_stopped(host(list(Service), settings, _welcome), settings)
+    names = ["rag-beside" if service is Service.RAG else service for service in Service]
+    run_until_stopped(host(names, settings, _welcome), settings)
 
 
 def run(service: Service) -> None:

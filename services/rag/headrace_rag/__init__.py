@@ -1,0 +1,1 @@
+"""The retrieval processor: passages from a folder of documents, as late context."""
