@@ -35,6 +35,8 @@ class Script:
     hold: Hold | None = None
     repeats_allowed: int = 0
     """How often a crash may make the model call in flight happen again."""
+    preface: str = ""
+    """What the user says before the numbered question."""
 
 
 @dataclass(slots=True)
@@ -49,7 +51,7 @@ class Turn:
 
     @property
     def question(self) -> str:
-        return f"Please answer question {self.number}"
+        return f"{self.script.preface}Please answer question {self.number}"
 
     @property
     def answer(self) -> str:
