@@ -29,9 +29,8 @@ def sample(annotation):
     if arguments:
         return sample(arguments[0])
     if issubclass(annotation, BaseModel):
-        return annotation(
-            **{name: sample(field.annotation) for name, field in annotation.model_fields.items()}
-        )
+        fields = {name: sample(field.annotation) for name, field in annotation.model_fields.items()}
+        return annotation(**fields | ({"path": "/12"} if "path" in fields else {}))
     return SAMPLES[annotation]
 
 

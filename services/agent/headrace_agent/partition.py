@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 
 from headrace.channels import Channels
 from headrace.clock import now_ms
+from headrace.deployed.registry import Deployments
+from headrace.deployed.sandbox import Sandbox
 from headrace.errors import Unavailable
 from headrace.events import Event
 from headrace.events.codec import FromNewerRelease
@@ -17,6 +19,7 @@ from headrace_agent.activity import Activity
 from headrace_agent.contributors import Contributors
 from headrace_agent.core.rules import Rules
 from headrace_agent.core.work import RunTool
+from headrace_agent.deployed.processors import Processors
 from headrace_agent.feed import Feed, Watcher
 from headrace_agent.inbox import Inbox
 from headrace_agent.journal.lease import TOMBSTONES_PER_SWEEP, Lease
@@ -39,6 +42,8 @@ class Crew:
     performer: Performer
     rules_of: Callable[[str], Rules]
     channels: Channels
+    deployments: Deployments = field(kw_only=True)
+    sandbox: Sandbox = field(kw_only=True)
     models: Models
     trace: Callable[[Event], None] | None = field(default=None, kw_only=True)
 
@@ -49,7 +54,8 @@ class Partition:
         self.feed = Feed()
         self.sessions = Sessions(lease, log.codec, self.feed, crew.performer, crew.rules_of)
         self.inbox = Inbox(log, lease, self.sessions)
-        self._relay = Relay(log, lease)
+        self._relay = Relay(log, lease, crew.deployments)
+        self._processors = Processors(lease, self.sessions, crew.deployments, crew.sandbox)
         self._contributors = Contributors(log, lease, self.sessions)
         self._activity = Activity(log, crew.channels)
         self.sessions.trace = crew.trace
@@ -108,16 +114,20 @@ class Partition:
             await asyncio.wait(effects)
 
     async def checkpoint(self) -> None:
-        await self.lease.checkpoint(self.inbox.watermark, self._relay.relayed)
+        # Until a deployment is relayed, its processor has not had the chance to fall behind.
+        processed = min(self._processors.cursor, self._relay.relayed)
+        await self.lease.checkpoint(self.inbox.watermark, self._relay.relayed, processed)
         self.store.save()
 
     def close(self) -> None:
+        self._processors.close()
         self.sessions.stop()
         self.lease.close()
         self.feed.wake()
 
     def _on_committed(self, paths: set[str], to_relay: list[Row]) -> None:
         self.feed.wake(paths)
+        self._processors.notice(paths)
         if to_relay:
             self._relay.add(to_relay)
 
@@ -144,13 +154,13 @@ class Partition:
         await asyncio.sleep(0)
 
     async def _keep_house(self) -> None:
-        checkpointed = (self.inbox.watermark, self._relay.published)
+        checkpointed = (self.inbox.watermark, self._relay.published, self._processors.visits)
         while True:
             await asyncio.sleep(TICK_SECONDS)
             self._activity.signal(self.sessions.runners.values())
             # Listed first: the checkpoint must cover every record that is about to be buried.
             doomed = self.store.doomed(TOMBSTONES_PER_SWEEP)
-            progress = (self.inbox.watermark, self._relay.published)
+            progress = (self.inbox.watermark, self._relay.published, self._processors.visits)
             if doomed or progress != checkpointed:
                 await self.checkpoint()
                 checkpointed = progress

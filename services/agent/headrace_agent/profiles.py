@@ -1,6 +1,7 @@
 """Named agents: which prompt, models and tools serve which paths."""
 
 import hashlib
+import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import orjson
+from cachetools import LRUCache
 from pydantic import AfterValidator, Field, model_validator
 
 from headrace.config import Config, Section
@@ -18,6 +20,7 @@ from headrace_agent.core.endings import SILENCE
 from headrace_agent.core.request import Prompt
 from headrace_agent.core.rules import Heartbeat, Limits, Rules, ToolRule
 from headrace_agent.core.sizes import text_tokens
+from headrace_agent.deployed.agents import NO_OVERLAY, DeployedAgents, Overlay
 from headrace_agent.identity.personas import READ_SKILL, Persona, Personas
 from headrace_agent.models import Models, check_model
 from headrace_agent.models.routes import DEMO
@@ -25,6 +28,9 @@ from headrace_agent.tools import Tool, Toolbox
 
 DEFAULT_AGENT = "default"
 MAX_PROMPT_BYTES = 800_000
+MAX_CACHED_PROFILES = 1000
+
+logger = logging.getLogger(__name__)
 
 DEFAULT_PROMPT = f"""\
 You are a capable assistant, running in Headrace. People reach you through chat apps and programs.
@@ -43,9 +49,9 @@ answer exactly {SILENCE}."""
 Role = Literal["chat", "child", "check-in"]
 _WITHHELD: dict[Role, tuple[str, ...]] = {
     "chat": (),
-    "child": ("delegate_task",),
+    "child": ("delegate_task", "deploy"),
     # Nobody reads the check-ins' session, so nothing may wait for an answer there, or wake it later.
-    "check-in": ("delegate_task", "ask_user", "schedule_task", "list_schedules", "cancel_schedule"),
+    "check-in": ("delegate_task", "ask_user", "schedule_task", "list_schedules", "cancel_schedule", "deploy"),
 }
 _MEMORY_TOOLS = ("remember", "recall")
 
@@ -114,40 +120,51 @@ class Agents:
 
 
 class Profiles:
-    def __init__(self, agents: Agents, models: Models, toolbox: Toolbox, personas: Personas) -> None:
+    def __init__(
+        self, agents: Agents, models: Models, toolbox: Toolbox, personas: Personas, deployed: DeployedAgents
+    ) -> None:
+        self._deployed = deployed
         self._agents, self._models, self._toolbox, self._personas = agents, models, toolbox, personas
         self._tools: Mapping[str, Tool] | None = None
-        self._profiles: dict[tuple[str, Role], Profile] = {}
+        self._profiles: LRUCache[tuple[str, Role, Overlay], Profile] = LRUCache(MAX_CACHED_PROFILES)
         for name, section in agents.sections.items():
             toolbox.check_patterns(section.tools or (), f"agents.{name}.tools")
             self._build(name, "chat")
 
     def of(self, path: str) -> Profile:
         if self._tools is not self._toolbox.tools:  # an MCP server's tools have changed
-            self._profiles, self._tools = {}, self._toolbox.tools
+            self._profiles.clear()
+            self._tools = self._toolbox.tools
         name = self._agents.name_for(path)
         role: Role = "child" if parent_of(path) else "check-in" if path == HEARTBEAT_PATH else "chat"
-        profile = self._profiles.get((name, role))
+        profile = self._profiles.get(key := (name, role, self._deployed.overlay(path)))
         if not profile or profile.persona is not self._personas[name]:
-            self._profiles[name, role] = profile = self._build(name, role)
+            self._profiles[key] = profile = self._build(*key)
         return profile
 
     def rules_of(self, path: str) -> Rules:
         return self.of(path).rules
 
-    def _build(self, name: str, role: Role) -> Profile:
+    def _build(self, name: str, role: Role, overlay: Overlay = NO_OVERLAY) -> Profile:
+        models = self._agents.models[name]
+        if overlay.model and (fault := _model_fault(overlay.model)):
+            logger.warning("the deployed agent %s keeps the usual model: %s", overlay.name, fault)
+        elif overlay.model:
+            models = tuple(dict.fromkeys((overlay.model, *models)))
         section, persona = self._agents.sections[name], self._personas[name]
         refused = ("deny", "ask") if role == "check-in" else ("deny",)
         tools = [
             tool
             for tool in self._toolbox.tools.values()
             if section.offers(tool.name)
+            and overlay.permits(tool.name)
             and self._toolbox.policy(tool.name) not in refused
             and tool.name not in _WITHHELD[role]
             and (tool.name != READ_SKILL or persona.skill_files)
         ]
         has_skills = any(tool.name == READ_SKILL for tool in tools)
         system = f"{persona.system}\n\n{persona.skill_list}" if has_skills else persona.system
+        system = f"{system}\n\n{overlay.prompt}" if overlay.prompt else system
         schemas = tuple(
             {"name": t.name, "description": t.description, "parameters": t.parameters} for t in tools
         )
@@ -160,7 +177,7 @@ class Profiles:
         if len(content) > MAX_PROMPT_BYTES:
             raise HeadraceError(f"the prompt and tools of agent {name} are over {MAX_PROMPT_BYTES:,} bytes")
         rules = Rules(
-            models=self._agents.models[name],
+            models=models,
             tools={
                 t.name: ToolRule(
                     t.read_only, t.rerunnable, "ask" if self._toolbox.policy(t.name) == "ask" else "allow"

@@ -2,13 +2,15 @@
 
 import secrets
 from collections.abc import AsyncIterator, Iterator
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager, contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from headrace.channels import Channels
+from headrace.deployed.registry import Deployments
+from headrace.deployed.sandbox import Sandbox
 from headrace.events.inputs import OWNER_SCOPE
 from headrace.owners import Owners
 from headrace.runtime import Runtime
@@ -16,6 +18,7 @@ from headrace.settings import load
 from headrace_agent import driver
 from headrace_agent.attachments import Attachments
 from headrace_agent.briefing import Briefer
+from headrace_agent.deployed.agents import DeployedAgents
 from headrace_agent.heartbeat import Ticker
 from headrace_agent.identity.personas import Personas
 from headrace_agent.memory.reader import Memories
@@ -26,6 +29,8 @@ from headrace_agent.profiles import DEFAULT_AGENT, Agents, Profiles
 from headrace_agent.reads import ReadSettings, serving_reads
 from headrace_agent.scopes import Scopes
 from headrace_agent.session_tools import SESSION_TOOLS
+from headrace_agent.session_tools.deploying import deploy_tool
+from headrace_agent.session_tools.introspecting import introspect_tool
 from headrace_agent.session_tools.remembering import memory_tools
 from headrace_agent.tools import Toolbox, Workspaces
 from headrace_agent.tracing import start_tracing
@@ -62,9 +67,18 @@ async def _assemble(runtime: Runtime, partitions: dict[int, Partition], stack: A
     memories, personas = Memories(scopes, owners), Personas(agents, workspaces)
     for name in agents.sections:
         await personas.refresh(name)
-    extra_tools = (*SESSION_TOOLS, *memory_tools(memories), personas.tool())
+    deployments, sandbox = Deployments(runtime.control), await stack.enter_async_context(aclosing(Sandbox()))
+    extra_tools = (
+        *SESSION_TOOLS,
+        *memory_tools(memories),
+        personas.tool(),
+        deploy_tool(deployments, sandbox),
+        introspect_tool(
+            deployments, lambda path: partitions[runtime.log.topics.partition_of(path)].events_after
+        ),
+    )
     toolbox = await stack.enter_async_context(Toolbox(runtime.settings, runtime.config, extra_tools))
-    profiles = Profiles(agents, models, toolbox, personas)
+    profiles = Profiles(agents, models, toolbox, personas, DeployedAgents(deployments))
     briefer = Briefer(profiles, personas, memories, workspaces)
     ticker = Ticker(
         partitions, runtime.log.topics, scopes, runtime.config.folder, workspaces.folder(OWNER_SCOPE)
@@ -74,7 +88,9 @@ async def _assemble(runtime: Runtime, partitions: dict[int, Partition], stack: A
         models, toolbox, workspaces, profiles, Attachments(channels, models, workspaces), scopes, briefer
     )
     trace = await start_tracing(runtime, partitions, owners, stack)
-    return Crew(performer, profiles.rules_of, channels, models, trace=trace)
+    return Crew(
+        performer, profiles.rules_of, channels, models, deployments=deployments, sandbox=sandbox, trace=trace
+    )
 
 
 @contextmanager

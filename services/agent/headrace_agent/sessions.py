@@ -5,6 +5,7 @@ import sqlite3
 from collections.abc import Callable
 
 from headrace.clock import now_ms
+from headrace.deployed.registry import Deployments
 from headrace.errors import HeadraceError, Unavailable
 from headrace.events import Event
 from headrace.events.codec import Codec, FromNewerRelease
@@ -53,7 +54,9 @@ class Sessions:
         self.trace: Callable[[Event], None] | None = None
 
     def append(self, event: Event, encoded: tuple[bytes, str], source: int | None, due: int | None) -> None:
-        self._lease.append(event, encoded, source, due, relay=bool(outgoing(event)))
+        self._lease.append(
+            event, encoded, source, due, relay=bool(outgoing(event)) or Deployments.concern(event)
+        )
         if event.origin:  # it was counted where it happened
             return
         runner = self.runners.get(event.path)
@@ -75,7 +78,7 @@ class Sessions:
         self._lingering = None
         self._lease.lane.send()
 
-    async def take(self, event: Event, source: int) -> None:
+    async def take(self, event: Event, source: int | None) -> None:
         """Journal an input, unless its session has had it, or was erased since it was sent (G1)."""
         path, key = event.path, event.idempotency_key or ""
         if event.transfer:
@@ -101,7 +104,7 @@ class Sessions:
             if isinstance(event.payload, MessageReceived):
                 self.on_message(runner, offset)
 
-    async def _take_copy(self, event: Event, source: int) -> None:
+    async def _take_copy(self, event: Event, source: int | None) -> None:
         if isinstance(event.payload, PromptStored):
             self.keep_prompt(event.idempotency_key or "", event.payload)
             return
@@ -164,7 +167,7 @@ class Sessions:
         known = self.runners.get(path) or self._store.head(path)
         return known.incarnation if known else 0
 
-    async def _erase(self, request: Event, source: int) -> None:
+    async def _erase(self, request: Event, source: int | None) -> None:
         path = request.path
         try:
             children = (await self.runner(path)).session.children_started

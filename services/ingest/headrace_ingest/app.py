@@ -15,6 +15,7 @@ from headrace.runtime import Runtime
 from headrace.timezone import owner_timezone
 from headrace_ingest.auth import Gate, owner_only
 from headrace_ingest.console.routes import add_console
+from headrace_ingest.deployed import Deployed
 from headrace_ingest.feed import feed_router
 from headrace_ingest.lag_metric import LagMetric
 from headrace_ingest.late_context import late_context_router
@@ -33,7 +34,9 @@ _PROBLEMS: dict[int | str, dict[str, Any]] = {
 }
 
 
-def build_app(runtime: Runtime, owners: Owners, webhooks: APIRouter, channel_admin: APIRouter) -> FastAPI:
+def build_app(
+    runtime: Runtime, owners: Owners, deployed: Deployed, webhooks: APIRouter, channel_admin: APIRouter
+) -> FastAPI:
     # FastAPI's documentation pages load scripts from other sites.
     app = FastAPI(title="Headrace", version=version("headrace"), docs_url=None, redoc_url=None)
     owner_timezone()  # a bad setting stops start-up
@@ -53,6 +56,8 @@ def build_app(runtime: Runtime, owners: Owners, webhooks: APIRouter, channel_adm
         app.include_router(router, responses=_PROBLEMS)
     app.include_router(overview_router(runtime.log, owners), dependencies=owner, responses=_PROBLEMS)
     add_console(app, app.state.gate.sign_in)
+    app.state.deployed = deployed
+    app.include_router(deployed.router, dependencies=owner, responses=_PROBLEMS)
     app.include_router(_probes(runtime))
     app.include_router(schemas_router(runtime.log.codec))
 

@@ -17,6 +17,7 @@ from headrace.events import PAYLOADS, Custom, Payload
 from headrace.events.approvals import ApprovalDecided
 from headrace.events.context import SessionConfigured
 from headrace.events.delivery import ReplyRequested
+from headrace.events.deployed import AgentConfigured, ProcessorConfigured, WebhookConfigured
 from headrace.events.envelope import MAX_TYPE_CHARS, TYPE_PATTERN
 from headrace.events.inputs import AgentTriggered, CommandReceived, MessageReceived, parse_command
 from headrace.events.schedules import ScheduleCancelled, ScheduleCreated
@@ -42,6 +43,9 @@ APPENDABLE: dict[str, type[Payload]] = {
         SessionConfigured,
         ApprovalDecided,
         ScheduleCancelled,
+        ProcessorConfigured,
+        AgentConfigured,
+        WebhookConfigured,
     )
 }
 

@@ -2,7 +2,7 @@
 
 import socket
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import aclosing, asynccontextmanager, contextmanager
 
 import uvicorn
 from sse_starlette.sse import AppStatus
@@ -14,6 +14,7 @@ from headrace.runtime import Runtime
 from headrace.settings import Settings
 from headrace_ingest.app import build_app
 from headrace_ingest.channels import open_channels
+from headrace_ingest.deployed import Deployed
 
 BACKLOG = 4096
 # Longer than the usual proxy's, so that the proxy is the one to close an idle connection.
@@ -32,9 +33,13 @@ class _Server(uvicorn.Server):
 async def serve(runtime: Runtime) -> AsyncIterator[None]:
     protect(runtime.settings.owner_token())
     with _listen(runtime.settings) as listener:
-        async with Owners(runtime.control, runtime.log.topics) as owners, open_channels(runtime) as routers:
+        async with (
+            Owners(runtime.control, runtime.log.topics) as owners,
+            open_channels(runtime) as routers,
+            aclosing(Deployed(runtime)) as deployed,
+        ):
             config = uvicorn.Config(
-                build_app(runtime, owners, *routers),
+                build_app(runtime, owners, deployed, *routers),
                 http="httptools",
                 ws="none",
                 lifespan="off",

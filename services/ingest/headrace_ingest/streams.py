@@ -13,6 +13,7 @@ from sse_starlette import EventSourceResponse, ServerSentEvent
 from headrace.clock import now_ms
 from headrace.errors import Unavailable
 from headrace.events import PAYLOADS, Event, Payload
+from headrace.events.deployed import Configured
 from headrace.events.inputs import AgentTriggered, SessionErased, Utterance
 from headrace.events.steps import Ending, ModelAnswered
 from headrace.owners import Cursor, Owners
@@ -78,11 +79,15 @@ class Streams:
             caller.must_be_able_to_read(*_ENDINGS)
         if wait == "reply" and not isinstance(payload, Utterance | AgentTriggered):
             raise HTTPException(422, "this event starts no turn, so it gets no reply; use wait=commit")
+        if isinstance(payload, Configured):
+            await request.app.state.deployed.check(path, payload)
         key = envelope.idempotency_key or idempotency_key or uuid.uuid4().hex
         await self._store(path, payload, caller, key, envelope)
         if wait and (outcome := await self._outcome(path, caller.stored_key(key), wait, seconds)):
             if caller.is_revoked(self._control):
                 raise Forbidden("the token was revoked meanwhile")
+            if isinstance(payload, Configured):
+                await request.app.state.deployed.deployments.taken_effect(path, payload, key)
             return _negotiated(request, outcome)
         return _accepted(request, path, key)
 

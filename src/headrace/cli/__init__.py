@@ -9,6 +9,7 @@ import typer
 from headrace.cli import (
     auditing,
     dead_letters,
+    deployments,
     memory,
     pairing,
     pending,
@@ -49,6 +50,7 @@ app.command()(time_travel.export)
 app.command("import")(time_travel.import_)
 app.add_typer(memory.app, name="memory")
 app.command()(processors.process)
+app.command()(deployments.deployments)
 app.add_typer(processors.tokens, name="tokens")
 app.add_typer(pending.schedules, name="schedules")
 app.add_typer(pending.approvals, name="approvals")

@@ -7,6 +7,7 @@ from headrace.events import (  # noqa: F401
     context,
     copies,
     delivery,
+    deployed,
     guards,
     inputs,
     late_context,

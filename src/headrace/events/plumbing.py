@@ -20,6 +20,8 @@ class PartitionCheckpointed(Payload):
     """Every inbox offset up to this one has been handled."""
     relayed: int
     """Everything that journal positions up to this one had to send has been published."""
+    processed: int = -1
+    """Deployed processors have handled every journal position up to this one."""
 
 
 class PromptStored(Payload):

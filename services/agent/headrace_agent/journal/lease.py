@@ -95,10 +95,10 @@ class Lease:
             self.lane.add(Record(layout.PROBE, None, [self._header]))
             await self.lane.written()
 
-    async def checkpoint(self, watermark: int, relayed: int) -> None:
+    async def checkpoint(self, watermark: int, relayed: int, processed: int = -1) -> None:
         # Readers trust even a zombie's checkpoint, so what it states must be committed first.
         await self.lane.written()
-        checkpoint = PartitionCheckpointed(watermark=watermark, relayed=relayed)
+        checkpoint = PartitionCheckpointed(watermark=watermark, relayed=relayed, processed=processed)
         self._add_bookkeeping(layout.checkpoint_key(self.number), checkpoint)
         await self.lane.written()
 

@@ -7,6 +7,7 @@ Sessions drop them by the idempotency key.
 import asyncio
 from functools import partial
 
+from headrace.deployed.registry import Deployments
 from headrace.events.delivery import POSITION_HEADER
 from headrace.kafka.log import Log
 from headrace.retry import persist
@@ -18,8 +19,8 @@ MAX_EVENTS_PER_ROUND = 500
 
 
 class Relay:
-    def __init__(self, log: Log, lease: Lease) -> None:
-        self._log, self._lease = log, lease
+    def __init__(self, log: Log, lease: Lease, deployments: Deployments) -> None:
+        self._log, self._lease, self._deployments = log, lease, deployments
         self._queue = lease.store.rows_to_relay()
         self._has_work = asyncio.Event()
         self.published = 0
@@ -53,3 +54,6 @@ class Relay:
             for leaving in outgoing(event)
         ]
         await asyncio.gather(*writes)
+        for _, event in events:
+            if Deployments.concern(event):
+                await self._deployments.record(event)

@@ -20,7 +20,7 @@ from headrace.paths import RESERVED
 from headrace_agent.journal import layout
 
 # A store with another number is thrown away and rebuilt from the journal.
-LAYOUT_VERSION = 1
+LAYOUT_VERSION = 2
 MAX_PAGE_BYTES = 4 * 2**20
 
 _TABLES = f"""
@@ -28,7 +28,7 @@ pragma journal_mode = wal;
 pragma synchronous = normal;
 pragma secure_delete = on;
 create table if not exists progress (
-    id integer primary key, position, lease, claim_key, partitions, watermark, relayed);
+    id integer primary key, position, lease, claim_key, partitions, watermark, relayed, processed);
 create table if not exists events (
     position integer primary key, path, incarnation, number, key, idempotency_key, relay, fingerprint, value);
 create index if not exists events_by_number on events (path, incarnation, number);
@@ -38,6 +38,7 @@ create index if not exists sessions_by_due on sessions (due) where due not null;
 create table if not exists doomed (key primary key, stand_in) without rowid;
 create table if not exists prompts (sha256 primary key, fingerprint, value);
 create table if not exists snapshots (path primary key, version, state);
+create table if not exists processor_states (path, version, number, state, primary key (path, version));
 pragma user_version = {LAYOUT_VERSION};
 """
 
@@ -54,6 +55,7 @@ class Progress:
     """As the first claim saw."""
     watermark: int = -1
     relayed: int = -1
+    processed: int = -1
 
 
 class Row(NamedTuple):
@@ -100,7 +102,7 @@ class Store:
 
     def save(self) -> None:
         if self._db.in_transaction:
-            self._db.execute("replace into progress values (0, ?, ?, ?, ?, ?, ?)", astuple(self.progress))
+            self._db.execute("replace into progress values (0, ?, ?, ?, ?, ?, ?, ?)", astuple(self.progress))
             self._db.commit()
 
     def scrub(self) -> None:
@@ -168,14 +170,16 @@ class Store:
             case PartitionClaimed(partitions=partitions):
                 progress.lease, progress.claim_key = position, key
                 progress.partitions = progress.partitions or partitions
-            case PartitionCheckpointed(watermark=watermark, relayed=relayed):
+            case PartitionCheckpointed(watermark=watermark, relayed=relayed, processed=processed):
                 progress.watermark = max(progress.watermark, watermark)
                 progress.relayed = max(progress.relayed, relayed)
+                progress.processed = max(progress.processed, processed)
 
     def _erase(self, path: str, incarnation: int) -> None:
         older = "from events where path = ? and incarnation < ?"
         self._doom(self._db.execute(f"select key, fingerprint, value {older}", (path, incarnation)))
         self._db.execute(f"delete {older}", (path, incarnation))
+        self._db.execute("delete from processor_states where path = ?", (path,))
         self._db.execute("delete from snapshots where path = ?", (path,))
 
     def _doom(self, records: Iterable[tuple[bytes, str, bytes]]) -> None:
@@ -185,7 +189,27 @@ class Store:
     def keep_snapshot(self, path: str, version: str, state: bytes) -> None:
         self._db.execute("replace into snapshots values (?, ?, ?)", (path, version, state))
 
+    def keep_processor_state(self, path: str, version: str, number: int, state: str | None) -> None:
+        self._db.execute("replace into processor_states values (?, ?, ?, ?)", (path, version, number, state))
+
+    def drop_processor_states(self, version: str) -> None:
+        self._db.execute("delete from processor_states where version = ?", (version,))
+
     # Reading
+
+    def processor_state(self, path: str, version: str) -> tuple[int, str | None] | None:
+        query = "select number, state from processor_states where path = ? and version = ?"
+        row = self._db.execute(query, (path, version)).fetchone()
+        return (row[0], row[1]) if row else None
+
+    def paths_after(self, position: int) -> set[str]:
+        return {
+            path for (path,) in self._db.execute("select path from events where position > ?", (position,))
+        }
+
+    def paths_changed(self, prefix: str, since: int) -> set[str]:
+        query = "select path from sessions where path >= ? and path < ? and time >= ?"
+        return {path for (path,) in self._db.execute(query, (prefix, prefix + "\U0010ffff", since))}
 
     def head(self, path: str) -> Head | None:
         row = self._db.execute("select * from sessions where path = ?", (path,)).fetchone()

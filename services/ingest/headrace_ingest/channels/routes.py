@@ -32,7 +32,8 @@ class PairingList:
 
 def webhook_router(receivers: Mapping[str, Receiver]) -> APIRouter:
     async def receive(request: Request) -> Response:
-        receiver = receivers.get(request.path_params["name"])
+        name = request.path_params["name"]
+        receiver = receivers.get(name) or request.app.state.deployed.receiver(name)
         if receiver is None:
             raise HTTPException(404, "no channel or webhook with this name is configured")
         try:

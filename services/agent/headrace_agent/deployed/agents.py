@@ -1,0 +1,48 @@
+"""Named agents that events have deployed. They lie over those of `headrace.toml`, and add no tool (G10)."""
+
+from fnmatch import fnmatchcase
+from functools import lru_cache
+from typing import NamedTuple
+
+from headrace.deployed.registry import Deployments
+from headrace.events.deployed import AgentConfigured
+
+MAX_CACHED_PATHS = 10_000
+
+
+class Overlay(NamedTuple):
+    name: str
+    prompt: str
+    model: str
+    tool_lists: tuple[tuple[str, ...], ...]
+
+    def permits(self, tool: str) -> bool:
+        return all(any(fnmatchcase(tool, pattern) for pattern in patterns) for patterns in self.tool_lists)
+
+
+NO_OVERLAY = Overlay("", "", "", ())
+
+
+class DeployedAgents:
+    def __init__(self, deployments: Deployments) -> None:
+        self._deployments = deployments
+        self._sort()
+        deployments.watchers.append(self._sort)
+
+    def _overlay(self, path: str) -> Overlay:
+        """The nearest prompt and model win. A tool must be permitted by every agent that covers the path."""
+        overlay = NO_OVERLAY
+        for deployment in self._farthest_first:
+            if deployment.covers(path) and isinstance(agent := deployment.configured, AgentConfigured):
+                tools = overlay.tool_lists + (() if agent.tools is None else (agent.tools,))
+                overlay = Overlay(
+                    agent.name, agent.prompt or overlay.prompt, agent.model or overlay.model, tools
+                )
+        return overlay
+
+    def _sort(self) -> None:
+        self.overlay = lru_cache(MAX_CACHED_PATHS)(self._overlay)
+        self._farthest_first = sorted(
+            self._deployments.of(AgentConfigured),
+            key=lambda agent: (len(agent.path), not agent.is_for_subtree, agent.record.time, agent.key),
+        )
