@@ -41,7 +41,7 @@ def deploy_tool(deployments: Deployments, sandbox: Sandbox) -> Tool:
             if fault := await refusal(deployments, sandbox, home, configured):
                 raise ToolError(f"Not deployed: {fault}")
             caller.append(configured)
-            await caller.runner.journal.committed()
+            await caller.runner.journal.cleared_to_act()
             await deployments.taken_effect(home, configured, caller.key)
         if kind == "webhook" and text:
             url = f"/webhooks/{webhook_name(home, name)}"

@@ -51,7 +51,7 @@ def introspect_tool(deployments: Deployments, reader_of: Callable[[str], ReadEve
             return "\n".join(
                 [GUIDE.replace("{home}", path), "\nDeployed from here:", *(deployed or ["nothing"])]
             )
-        await caller.runner.journal.committed()
+        await caller.runner.journal.cleared_to_act()
         most = EVENTS_PER_PAGE if what == "history" else MAX_EVENTS_MEASURED
         start = min(after, last) if after >= 0 else max(0, last - most)
         cursor = Cursor(incarnation=caller.runner.incarnation, offset=start)
