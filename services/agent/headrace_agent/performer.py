@@ -93,7 +93,7 @@ class Performer:
             return excess
         if briefing := await self._briefer.news(runner.session, view, step.model):
             return briefing
-        profile = self._profiles.of(runner.path)
+        profile = self._profiles.of(runner.agent_path)
         runner.journal.keep_prompt(profile.prompt_hash, profile.stored_prompt)
         request = thinking_request(runner.session, profile.prompt, step)
         after = runner.draft_after = runner.session.offset

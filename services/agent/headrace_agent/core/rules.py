@@ -22,7 +22,7 @@ class Limits(BaseModel):
     usd_per_day: float = Field(250, gt=0)
     subagent_seconds: int = Field(3600, ge=1, le=_YEAR_SECONDS)
     approval_seconds: int = Field(7 * 24 * 3600, ge=1, le=_YEAR_SECONDS)
-    late_context_ms: int = Field(200, ge=0, le=10_000)
+    late_context_ms: int = Field(200, ge=0, le=600_000)
     approvers: frozenset[str] = frozenset()
     """Senders, such as `slack:U123`, who may approve besides the owner."""
 
