@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from headrace_rag.index import Index, prepare_index
 from headrace_rag.indexer import Indexer
-from headrace_rag.passages import MAX_PASSAGE_CHARS, Passage, split_markdown, split_text
+from headrace_rag.passages import MAX_PASSAGE_CHARS, Passage, plain, split_markdown, split_text
 from headrace_rag.search import Searcher
 from headrace_rag.settings import KnowledgeSettings
 from tests.rag.documents import HANDBOOK, pdf
@@ -54,6 +54,10 @@ def test_passages_are_bounded_lose_no_word_and_know_their_line(text):
     for passage in passages:
         assert len(passage.text) <= MAX_PASSAGE_CHARS
         assert passage.text.split("\n")[0] in text.split("\n")[int(passage.place.split()[1]) - 1]
+
+
+def test_typography_is_evened_out_and_figures_are_left_alone():
+    assert plain("\x1b[32m\ufb01ve\xa0cafe\u0301s \r\n10² m³ 1½") == "five cafés\n10² m³ 1½"
 
 
 def test_markdown_passages_name_their_headings():

@@ -1,6 +1,6 @@
 """Keeps the index in step with the folder.
 
-It is a process of its own, at the lowest priority, so that parsing and embedding never delay a search.
+It is a process of its own, at a low priority, so that no search waits for parsing or embedding.
 """
 
 import logging
@@ -28,7 +28,8 @@ MAX_SCAN_SHARE = 0.02
 PROGRESS_SECONDS = 10
 MODEL_RETRY_SECONDS = 300
 PASSAGES_PER_COMMIT = 32
-LOWEST_PRIORITY = 19
+# About a tenth of a contested core. At the lowest priority, a busy machine would never be indexed.
+NICENESS = 10
 
 logger = logging.getLogger("headrace_rag.indexer")
 
@@ -124,9 +125,7 @@ def keep_indexed(knowledge: KnowledgeSettings, index: Index) -> None:
 
 def main() -> None:
     end_with_parent(grace_seconds=0)
-    os.nice(LOWEST_PRIORITY)
-    with suppress(AttributeError, OSError):  # Linux can go lower still: only when a core is idle
-        os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
+    os.nice(NICENESS)
     settings, knowledge = load(Settings), load(KnowledgeSettings)
     start_logging(settings)
     file = knowledge.index_file(settings)

@@ -12,7 +12,12 @@ MAX_HEADING_CHARS = 200
 # The most natural place to cut comes first.
 _BREAKS = ("\n\n", ". ", "。", "\n", " ")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-_INVISIBLE = re.compile("[\u00ad\u200b\ufeff]")
+_INVISIBLE = re.compile(r"[\u00ad\u200b\ufeff]|\x1b\[[0-9;]*m")
+# Ligatures, wide letters and odd spaces. All of NFKC would turn ten squared into 102.
+_TYPOGRAPHY = {
+    code: unicodedata.normalize("NFKC", chr(code))
+    for code in (*range(0xFB00, 0xFB07), *range(0xFF01, 0xFF5F), *range(0x2000, 0x200B), 0xA0, 0x202F, 0x3000)
+}
 _FRONT_MATTER = re.compile(r"---\n(?:[\w-]+:.*\n)(?:.*\n){0,100}?---\n")
 
 
@@ -25,7 +30,7 @@ class Passage(NamedTuple):
 
 def plain(text: str) -> str:
     """One spelling for ligatures, accents, spaces and line ends, in documents and in questions."""
-    text = unicodedata.normalize("NFKC", text).replace("\r\n", "\n").replace("\r", "\n")
+    text = unicodedata.normalize("NFC", text).translate(_TYPOGRAPHY).replace("\r\n", "\n").replace("\r", "\n")
     return re.sub(r"(?<![ \t])[ \t]+$", "", _CONTROL.sub(" ", _INVISIBLE.sub("", text)), flags=re.MULTILINE)
 
 

@@ -5,7 +5,7 @@ import logging
 import os
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
 from prometheus_client import Counter, Gauge, Histogram
 
@@ -21,11 +21,12 @@ from headrace_rag.children import keep_running, quieten_libraries
 from headrace_rag.index import Found, prepare_index
 from headrace_rag.search import Searcher
 from headrace_rag.settings import KnowledgeSettings
+from headrace_rag.turnstile import Turnstile
 
 NAME = "knowledge"
 REFRESH_SECONDS = 1
 # A message that has waited this long for its search is passed over, so that a burst soon clears.
-MAX_QUEUE_MS = 1000
+MAX_QUEUE_SECONDS = 1
 # After downtime, older messages have had their answers.
 MAX_AGE_MS = 60_000
 
@@ -61,19 +62,21 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
 
 
 def contributor(searcher: Searcher, knowledge: KnowledgeSettings, thread: ThreadPoolExecutor) -> Processor:
-    def search(text: str, give_up_at: int) -> list[Found]:
-        if now_ms() > give_up_at:
-            SEARCHES.labels("skipped").inc()
-            return []
-        with SEARCH_SECONDS.time():
-            found = searcher.search(text, knowledge.knowledge_passages)
-        SEARCHES.labels("found" if found else "passed").inc()
-        return found
+    turnstile = Turnstile(now_ms)
 
     async def after_append(event: Event, _: None, append: Append) -> None:
-        give_up_at = min(event.time + MAX_AGE_MS, now_ms() + MAX_QUEUE_MS)
         text = f"{event.payload['text']}\n{event.payload['quote']}"
-        if found := await asyncio.get_running_loop().run_in_executor(thread, search, text, give_up_at):
+        found = None
+        if now_ms() - event.time < MAX_AGE_MS:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(MAX_QUEUE_SECONDS) as queueing, turnstile.passing():
+                    queueing.reschedule(None)
+                    with SEARCH_SECONDS.time():
+                        found = await asyncio.get_running_loop().run_in_executor(
+                            thread, searcher.search, text, knowledge.knowledge_passages
+                        )
+        SEARCHES.labels("skipped" if found is None else "found" if found else "passed").inc()
+        if found:
             await append.context(*cited(found))
 
     return Processor(
