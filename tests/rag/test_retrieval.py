@@ -90,6 +90,7 @@ def test_each_format_is_found_and_cited(library):
     for message in (
         "secret",
         "launch code",
+        "spring onions",
         "Hi, thanks!",
         "",
         "Name a spring flower from Holland",

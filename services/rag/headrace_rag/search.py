@@ -111,7 +111,8 @@ class Searcher:
         return self._coverage(passage, counts) >= MIN_COVERAGE
 
     def _coverage(self, passage: Found, counts: dict[str, int]) -> float:
-        weights = {word: math.log(2 + self.passages / max(1, count)) for word, count in counts.items()}
+        # A word that no document has is rarer than any that one has.
+        weights = {word: math.log(2 + self.passages / (count or 0.5)) for word, count in counts.items()}
         held = (
             weight for word, weight in weights.items() if counts[word] and self._index.has_word(passage, word)
         )
