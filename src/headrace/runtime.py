@@ -4,6 +4,7 @@ A service is `serve(runtime)`: an async context manager that starts it, and stop
 """
 
 import asyncio
+import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import asynccontextmanager
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 from prometheus_client import generate_latest
 
 from headrace.config import Config
+from headrace.errors import HeadraceError
 from headrace.kafka.control import Control
 from headrace.kafka.log import Log, open_log
 from headrace.kafka.pulse import Pulse
@@ -18,6 +20,8 @@ from headrace.settings import Cluster, Settings
 
 Check = Callable[[], str | None]
 """Says what is wrong, or None."""
+
+logger = logging.getLogger(__name__)
 
 
 class Runtime:
@@ -48,6 +52,8 @@ class Runtime:
 
     def fail(self, error: BaseException) -> None:
         """Stop the process. All that matters is in Kafka, so stopping is safer than limping on."""
+        if not self.failure:  # stopping takes a while, and the log should say why at once
+            logger.error("stopping: %s", error, exc_info=None if isinstance(error, HeadraceError) else error)
         self.failure = self.failure or error
         self.stopping.set()
 
