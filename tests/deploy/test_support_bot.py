@@ -7,7 +7,8 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer as Server
 
-from tests.fakes.model import Call, Reply, in_order, text_of
+from tests.fakes.model import Call, Reply, in_order
+from tests.fakes.model.script import text_of
 from tests.support.deployment import until
 from tests.support.programs import ROOT
 

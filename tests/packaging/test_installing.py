@@ -4,7 +4,9 @@ import asyncio
 import os
 import shlex
 import shutil
+import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -39,6 +41,10 @@ async def test_a_fresh_install_runs_up_to_a_reply(source, repository, tmp_path):
         output_of(sys.executable, "-m", "hatchling", "build", "--target=wheel", cwd=repository)
         requirement = shutil.move(next(repository.glob("dist/*.whl")), tmp_path)
     output_of(sys.executable, "-m", "venv", tmp_path / "venv")
+    if (uv := Path(sys.executable).with_name("uv")).exists():
+        # Only saves time: make has the locked dependencies in uv's cache, and pip fetches whatever is lacking.
+        locked = ("--offline", f"--python={tmp_path}/venv", f"--requirements={ROOT}/requirements/run.txt")
+        subprocess.run([uv, "pip", "install", "--quiet", *locked], check=False)
     output_of(tmp_path / "venv/bin/pip", "install", "--no-compile", requirement, cwd=tmp_path)
     shutil.rmtree(repository)
 
