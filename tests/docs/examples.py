@@ -1,10 +1,10 @@
 """The fenced examples of every Markdown page. Words after a block's language say how it is tested.
 
-    ```sh run                          runs, with the page's others in order, against a real `up`
-    ```sh                              only parses, and its `headrace` commands must be real ones
-    ```toml file=headrace.toml env=A   is also saved where `up` starts, with the secret A set
-    ```python fragment                 only compiles
-    <!-- run: COMMAND -->              an unseen step, for what the reader would have done already
+```sh run                          runs, with the page's others in order, against a real `up`
+```sh                              only parses, and its `headrace` commands must be real ones
+```toml file=headrace.toml env=A   is also saved where `up` starts, with the secret A set
+```python fragment                 only compiles
+<!-- run: COMMAND -->              an unseen step, for what the reader would have done already
 """
 
 import re

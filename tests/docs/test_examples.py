@@ -38,7 +38,9 @@ SHAPES = {
 }
 # Where a command can begin, then any assignments, then the command up to the next operator or comment.
 _COMMAND = re.compile(
-    r"""(?:^|[|&;(]|\$ |exec \S+| --) *(?:\w+=\S* +)*(?:\S*/)?headrace ((?:'[^']*'|"[^"]*"|[^\n|&;)<>#'"])+)""", re.M
+    r"""(?:^|[|&;(]|\$ |exec \S+| --) *(?:\w+=\S* +)*(?:\S*/)?headrace """
+    r"""((?:'[^']*'|"[^"]*"|[^\n|&;)<>#'"])+)""",
+    re.M,
 )
 
 

@@ -8,7 +8,7 @@ from headrace.kafka.records import Record
 from tests.fakes.model import Fault, in_order
 from tests.fakes.slack import FakeSlack
 from tests.fakes.telegram import FakeTelegram
-from tests.support.deployment import until
+from tests.support.deployment import free_port, until
 from tests.support.kafka import admin_client
 
 
@@ -54,6 +54,14 @@ async def test_a_healthy_deployment_passes_and_each_fault_is_named(headrace, mod
         assert "key" in found["model"]["fix"]
         assert "invalid_auth" in found["slack"]["detail"]
         assert "HEADRACE_TELEGRAM_WEBHOOK_URL" in found["telegram"]["detail"]
+
+
+async def test_beside_an_agent_it_checks_that_agent(headrace):
+    headrace.env["HEADRACE_HEALTH_PORT"] = str(free_port())
+    await headrace.run("agent")
+    status, found = await examine(headrace)
+    assert status == 0, found
+    assert "ingest is not here" in found["server"]["detail"]
 
 
 async def test_a_bad_setting_is_a_finding(headrace):

@@ -1,5 +1,7 @@
+from prometheus_client import REGISTRY
 from prometheus_client.parser import text_string_to_metric_families
 
+from headrace_agent.window import Windows
 from tests.fakes.model import Call, Fault, Reply, in_order
 from tests.support.deployment import free_port, until
 from tests.support.journal import milliseconds
@@ -46,3 +48,17 @@ async def test_lag_shows_while_the_agent_is_down_and_its_metrics_agree_with_the_
     assert await agent("step_failures_total", kind="unavailable") == 1
     assert await agent("tokens_total", direction="input") == sum(usage["input_tokens"] for usage in usages)
     assert await agent("cost_usd_total") == sum(usage["cost_usd"] for usage in usages) > 0
+
+
+async def test_a_window_is_a_hit_only_if_every_contributor_answered():
+    def counts():
+        name = "headrace_late_context_windows_total"
+        return [REGISTRY.get_sample_value(name, {"outcome": outcome}) or 0 for outcome in ("hit", "missed")]
+
+    windows, (hits, misses) = Windows(), counts()
+    windows.open(1, ["quick"], 1)
+    windows.open(2, ["quick", "slow"], 1)
+    for offset in (1, 2):
+        windows.answered(offset, "quick")
+    await windows.closed(2)
+    assert counts() == [hits + 1, misses + 1]

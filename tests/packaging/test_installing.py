@@ -42,7 +42,7 @@ async def test_a_fresh_install_runs_up_to_a_reply(source, repository, tmp_path):
         requirement = shutil.move(next(repository.glob("dist/*.whl")), tmp_path)
     output_of(sys.executable, "-m", "venv", tmp_path / "venv")
     if (uv := Path(sys.executable).with_name("uv")).exists():
-        # Only saves time: make has the locked dependencies in uv's cache, and pip fetches whatever is lacking.
+        # Only saves time: uv's cache has the locked dependencies, and pip fetches whatever is lacking.
         locked = ("--offline", f"--python={tmp_path}/venv", f"--requirements={ROOT}/requirements/run.txt")
         subprocess.run([uv, "pip", "install", "--quiet", *locked], check=False)
     output_of(tmp_path / "venv/bin/pip", "install", "--no-compile", requirement, cwd=tmp_path)

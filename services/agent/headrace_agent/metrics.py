@@ -22,6 +22,7 @@ STEP_SECONDS = Histogram("headrace_step_seconds", "How long steps took", ["kind"
 RETRIES = Counter("headrace_step_failures", "Failed attempts at a step", ["kind"])
 TOKENS = Counter("headrace_tokens", "Tokens, as providers counted them", ["direction"])
 COST = Counter("headrace_cost_usd", "What model calls cost, by litellm's prices")
+WINDOWS = Counter("headrace_late_context_windows", "Whether all contributors answered in time", ["outcome"])
 SESSIONS = Gauge("headrace_sessions_in_memory", "Sessions that this worker has loaded")
 
 _events_of = cache(EVENTS.labels)

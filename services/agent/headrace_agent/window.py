@@ -6,6 +6,8 @@ It opens as the message is journalled and runs on this process's monotonic clock
 import asyncio
 from collections.abc import Collection
 
+from headrace_agent.metrics import WINDOWS
+
 
 class Windows:
     """One session's open windows, by the offset of their message."""
@@ -42,6 +44,7 @@ class Windows:
         return step in self._waiting
 
     def _close(self, offset: int) -> None:
-        _, closing, timer = self._open.pop(offset)
+        awaited, closing, timer = self._open.pop(offset)
+        WINDOWS.labels("missed" if awaited else "hit").inc()
         timer.cancel()
         closing.set()

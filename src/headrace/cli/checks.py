@@ -101,6 +101,8 @@ async def _server(settings: Settings) -> Finding:
             # Listing asks the owner of every partition.
             answer = await client.get("/streams", params={"limit": 1}) if ready.is_success else ready
         except httpx.TransportError:
+            if settings.health_port and not settings.server_url:
+                return await _service_without_ingest(settings)
             raise Unavailable(f"nothing answers at {settings.url}") from None
     if answer.is_success:
         return Finding("server", "ok", f"{settings.url} is ready, and every partition has an agent")
@@ -109,6 +111,21 @@ async def _server(settings: Settings) -> Finding:
         503: "Wait a moment; if it lasts, check that an agent service runs, and read its log.",
     }.get(answer.status_code, "Another program may have the port; set HEADRACE_PORT or HEADRACE_SERVER_URL.")
     return Finding("server", "failed", detail_of(answer), fix)
+
+
+async def _service_without_ingest(settings: Settings) -> Finding:
+    """As in an agent's container."""
+    url = settings.model_copy(update={"port": settings.health_port}).url
+    async with httpx.AsyncClient(timeout=HTTP_TIMEOUT_SECONDS, trust_env=False) as client:
+        try:
+            ready = await client.get(f"{url}/readyz")
+        except httpx.TransportError:
+            raise Unavailable(f"nothing answers at {settings.url} or {url}") from None
+    if not ready.is_success:
+        return Finding(
+            "server", "failed", detail_of(ready), "Wait a moment; if it lasts, read the service's log."
+        )
+    return Finding("server", "ok", f"the service at {url} is ready; ingest is not here, and was not checked")
 
 
 async def _channels(patient: Patient) -> AsyncIterator[Finding]:
