@@ -5,6 +5,7 @@ import json
 import shlex
 import sys
 from importlib.metadata import version
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -70,6 +71,16 @@ class Headrace(System):
 
     async def get(self, route: str, **query: str | int) -> Any:
         async with self.surroundings.http.get(self.url + route, params=query, headers=AS_OWNER) as response:
+            return await response.json()
+
+    async def download(self, route: str, **query: str) -> bytes:
+        async with self.surroundings.http.get(self.url + route, params=query, headers=AS_OWNER) as response:
+            return await response.read()
+
+    async def post(self, route: str, body: bytes = b"") -> Any:
+        async with self.surroundings.http.post(
+            self.url + route, data=BytesIO(body), headers=AS_OWNER
+        ) as response:
             return await response.json()
 
     async def note(self, path: str, text: str) -> None:

@@ -74,6 +74,9 @@ async def test_sign_in_chat_approve_inspect_fork_stop_and_sign_out(headrace, mod
     await page.get_by_role("button", name="Stop", exact=True).click()
     await expect(page.locator(".notice").last).to_have_text("Stopped")
 
+    await page.goto(f"{headrace.url}/console/#/session/a/../../export")
+    await expect(page.locator(".empty")).to_contain_text("no '.' or '..' segment")
+
     await page.get_by_role("button", name="Sign out").click()
     await expect(page.get_by_role("heading", name="Sign in to Headrace")).to_be_visible()
     assert await page.context.cookies() == []

@@ -5,7 +5,12 @@ const COMMIT_WAIT_SECONDS = 10;
 const ROOT = new URL("../../", import.meta.url);
 
 export const hasProof = () => localStorage.getItem(PROOF) !== null;
-export const encodePath = (path) => path.split("/").map(encodeURIComponent).join("/");
+
+export function encodePath(path) {
+  // The browser would resolve these, and a link could then aim a request at another route.
+  if (/\/\.\.?(\/|$)/.test(path)) throw new Error("A session's path has no '.' or '..' segment.");
+  return path.split("/").map(encodeURIComponent).join("/");
+}
 
 export async function send(method, route, { query = {}, body, headers, signal } = {}) {
   const url = new URL(route, ROOT);
@@ -15,7 +20,11 @@ export async function send(method, route, { query = {}, body, headers, signal } 
     signal,
     cache: "no-store",
     body: body && JSON.stringify(body),
-    headers: { "Content-Type": "application/json", "Headrace-Console": localStorage.getItem(PROOF) ?? "", ...headers },
+    headers: {
+      "Content-Type": "application/json",
+      "Headrace-Console": localStorage.getItem(PROOF) ?? "",
+      ...headers,
+    },
   }).catch((error) => {
     throw error.name === "AbortError" ? error : new Error("Headrace can't be reached.");
   });
@@ -29,7 +38,9 @@ export const get = async (route, query, signal) => (await send("GET", route, { q
 export const post = async (route, body, query) => (await send("POST", route, { body, query })).json();
 
 export function randomId(bytes) {
-  return Array.from(crypto.getRandomValues(new Uint8Array(bytes)), (n) => n.toString(16).padStart(2, "0")).join("");
+  return Array.from(crypto.getRandomValues(new Uint8Array(bytes)), (n) =>
+    n.toString(16).padStart(2, "0"),
+  ).join("");
 }
 
 /** The stored event, or null if Kafka has it and no agent has taken it yet. */

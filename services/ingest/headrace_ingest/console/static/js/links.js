@@ -1,8 +1,7 @@
 // The page's own addresses. They are all in the fragment.
 
-import { encodePath } from "./api.js";
-
-export const sessionLink = (path, offset) => `#/session${encodePath(path)}${offset ? `?at=${offset}` : ""}`;
+export const sessionLink = (path, offset) =>
+  `#/session${encodeURIComponent(path).replaceAll("%2F", "/")}${offset ? `?at=${offset}` : ""}`;
 export const searchLink = (text) => `#/search?${new URLSearchParams({ q: text })}`;
 
 export function currentRoute() {

@@ -7,7 +7,9 @@ const MAX_CHARS = 100_000;
 const MAX_TEXTS_PER_REQUEST = 200;
 const MAX_CACHED_TEXTS = 2000;
 const DRAFT_PAUSE_MS = 80;
-const TAGS = new Set("p h1 h2 h3 h4 h5 h6 ul ol li blockquote pre code strong em s a hr table thead tbody tr th td".split(" "));
+const TAGS = new Set(
+  "p h1 h2 h3 h4 h5 h6 ul ol li blockquote pre code strong em s a hr table thead tbody tr th td".split(" "),
+);
 
 const cache = new Map();
 let queue = [];
@@ -15,7 +17,9 @@ let queue = [];
 function build(node) {
   if (typeof node === "string") return node;
   const { tag, children, href, start, align } = node;
-  const attributes = href ? { href, title: href, target: "_blank", rel: "noopener noreferrer" } : { start, align };
+  const attributes = href
+    ? { href, title: href, target: "_blank", rel: "noopener noreferrer" }
+    : { start, align };
   return el(TAGS.has(tag) ? tag : "span", attributes, children.map(build));
 }
 
@@ -34,7 +38,11 @@ async function flush() {
   while (waiting.length) {
     const batch = [waiting.pop()]; // the newest are the ones in view
     let chars = batch[0].text.length;
-    while (waiting.length && batch.length < MAX_TEXTS_PER_REQUEST && (chars += waiting.at(-1).text.length) <= MAX_CHARS) {
+    while (
+      waiting.length &&
+      batch.length < MAX_TEXTS_PER_REQUEST &&
+      (chars += waiting.at(-1).text.length) <= MAX_CHARS
+    ) {
       batch.push(waiting.pop());
     }
     const trees = await parse(batch.map(({ text }) => text)).catch(() => []);
@@ -61,7 +69,7 @@ export class Draft {
 
   async #catchUp() {
     this.#isParsing = true;
-    for (let text = ""; this.#text && text !== this.#text; ) {
+    for (let text = ""; this.#text && text !== this.#text;) {
       text = this.#text;
       const started = performance.now();
       const [tree] = await parse([text]).catch(() => [[{ tag: "p", children: [text] }]]);

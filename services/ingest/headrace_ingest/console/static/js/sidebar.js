@@ -21,7 +21,11 @@ export function sidebar(signal) {
     "aria-label": "Search",
     oninput: refresh,
   });
-  const links = [navLink("approvals", "Approvals", badge), navLink("schedules", "Schedules"), navLink("health", "Health")];
+  const links = [
+    navLink("approvals", "Approvals", badge),
+    navLink("schedules", "Schedules"),
+    navLink("health", "Health"),
+  ];
   const prefix = () => (search.value.trim().startsWith("/") ? search.value.trim() : "");
   let waiting = null;
 
@@ -41,7 +45,10 @@ export function sidebar(signal) {
 
   // Listing approvals loads every waiting session, so it is done only when one of those has changed.
   async function countApprovals(sessions) {
-    const now = sessions.filter((s) => s.status === "waiting").map((s) => `${s.path}#${s.offset}`).join();
+    const now = sessions
+      .filter((s) => s.status === "waiting")
+      .map((s) => `${s.path}#${s.offset}`)
+      .join();
     if (now === waiting) return;
     const { approvals, next } = await get("approvals", {}, signal);
     waiting = now;
@@ -79,4 +86,5 @@ export function sidebar(signal) {
   );
 }
 
-const navLink = (page, label, extra) => el("a.row", { href: `#/${page}` }, icon(page), el("span.name", label), extra);
+const navLink = (page, label, extra) =>
+  el("a.row", { href: `#/${page}` }, icon(page), el("span.name", label), extra);

@@ -53,7 +53,11 @@ export class SessionTree {
       const name = el("span.name", node.path.slice(parent.path.length + 1));
       const hasChildren = node.children.size > 0;
       const row = node.session
-        ? el(".twig", this.#link(node.session, name), hasChildren && el("button.fold", folder, icon("chevron")))
+        ? el(
+            ".twig",
+            this.#link(node.session, name),
+            hasChildren && el("button.fold", folder, icon("chevron")),
+          )
         : el("button.row.folder", folder, icon("chevron"), name);
       return el("li", row, hasChildren && isOpen && el("ul", this.#branches(node)));
     });
@@ -75,7 +79,8 @@ function grow(sessions) {
   for (const session of sessions) {
     let node = root;
     for (const segment of session.path.slice(1).split("/")) {
-      if (!node.children.has(segment)) node.children.set(segment, { path: `${node.path}/${segment}`, children: new Map() });
+      if (!node.children.has(segment))
+        node.children.set(segment, { path: `${node.path}/${segment}`, children: new Map() });
       node = node.children.get(segment);
     }
     node.session = session;

@@ -12,7 +12,10 @@ export function healthPage(_, signal) {
   const body = el(
     ".page",
     el("h2", "Consumer lag"),
-    el("p.muted", "Records that each service has yet to commit. A count that keeps growing means that it is stuck, or too slow."),
+    el(
+      "p.muted",
+      "Records that each service has yet to commit. A count that keeps growing means that it is stuck, or too slow.",
+    ),
     livePanel(() => get("lag", {}, signal), lagTable, signal),
     el("h2", "Dead letters"),
     el("p.muted", "What could not be decoded, accepted or delivered."),
@@ -49,6 +52,7 @@ function letterTable({ letters }, refresh) {
   ];
   return [
     table(["Reason", "Session", "Topic", "When", ""], letters.slice(-MAX_LETTERS).reverse().map(row)),
-    letters.length > MAX_LETTERS && el("p.muted", `These are the latest ${MAX_LETTERS} of ${number(letters.length)}.`),
+    letters.length > MAX_LETTERS &&
+      el("p.muted", `These are the latest ${MAX_LETTERS} of ${number(letters.length)}.`),
   ];
 }

@@ -10,7 +10,10 @@ export function homePage(_, signal) {
   get("streams", { order: "recent", limit: 1 }, signal).then(
     ({ sessions }) => {
       if (sessions.length) return location.replace(sessionLink(sessions[0].path));
-      const welcome = emptyState("Nothing has happened yet", "Talk to the agent here, and watch each step that it takes.");
+      const welcome = emptyState(
+        "Nothing has happened yet",
+        "Talk to the agent here, and watch each step that it takes.",
+      );
       welcome.append(button(".primary", startChat, "Start a chat"));
       body.append(welcome);
     },

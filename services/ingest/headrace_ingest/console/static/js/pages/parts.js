@@ -12,8 +12,17 @@ export function table(headings, rows) {
   const cell = (content, index) => el("td", { "data-heading": headings[index] }, el("", content));
   return el(
     "table.list",
-    el("thead", el("tr", headings.map((heading) => el("th", heading)))),
-    el("tbody", rows.map((row) => el("tr", row.map(cell)))),
+    el(
+      "thead",
+      el(
+        "tr",
+        headings.map((heading) => el("th", heading)),
+      ),
+    ),
+    el(
+      "tbody",
+      rows.map((row) => el("tr", row.map(cell))),
+    ),
   );
 }
 

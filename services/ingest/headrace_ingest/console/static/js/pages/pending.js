@@ -12,7 +12,9 @@ const MAX_TASK_CHARS = 300;
 export function approvalsPage(route, signal) {
   const draw = (approvals, onDecided) =>
     approvals.length
-      ? approvals.map((approval) => approvalCard(approval.path, approval, { where: pathLink(approval.path), onDecided }))
+      ? approvals.map((approval) =>
+          approvalCard(approval.path, approval, { where: pathLink(approval.path), onDecided }),
+        )
       : emptyState("Nothing to approve", "A tool call that needs permission waits here.");
   return [pageHeader("Approvals"), pagedPanel("approvals", draw, route, signal)];
 }
@@ -23,11 +25,18 @@ export function schedulesPage(route, signal) {
     pathLink(path),
     dateAndTime(due_at),
     cron ? [el("code", cron), " ", el("span.muted", timezone)] : "Once",
-    button("", () => confirm("Cancel this schedule?") && append(path, "schedule.cancelled", { id }).then(refresh), "Cancel"),
+    button(
+      "",
+      () => confirm("Cancel this schedule?") && append(path, "schedule.cancelled", { id }).then(refresh),
+      "Cancel",
+    ),
   ];
   const draw = (schedules, refresh) =>
     schedules.length
-      ? table(["Task", "Session", "Next run", "Repeats", ""], schedules.map((schedule) => row(schedule, refresh)))
+      ? table(
+          ["Task", "Session", "Next run", "Repeats", ""],
+          schedules.map((schedule) => row(schedule, refresh)),
+        )
       : emptyState("Nothing is scheduled", "Ask the agent to do something later, or every day.");
   return [pageHeader("Schedules"), pagedPanel("schedules", draw, route, signal)];
 }
@@ -41,6 +50,10 @@ function pagedPanel(kind, draw, route, signal) {
       after = page.next; // those sessions wait for something else
     }
   }
-  const more = (next) => next && el("a.button", { href: `#/${kind}?${new URLSearchParams({ after: next })}` }, "Next page");
-  return el(".page", livePanel(load, (page, refresh) => [draw(page[kind], refresh), more(page.next)], signal));
+  const more = (next) =>
+    next && el("a.button", { href: `#/${kind}?${new URLSearchParams({ after: next })}` }, "Next page");
+  return el(
+    ".page",
+    livePanel(load, (page, refresh) => [draw(page[kind], refresh), more(page.next)], signal),
+  );
 }

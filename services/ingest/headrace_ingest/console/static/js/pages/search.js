@@ -17,7 +17,10 @@ export function searchPage(route, signal) {
       while ((after = page.next) && !page.hits.length);
       hits.append(...page.hits.map(hitCard));
       const nothing = emptyState("Nothing found", "No message, answer or tool result holds all of that.");
-      fill(footer, after ? button("", () => search(after), "Search further back") : !hits.firstChild && nothing);
+      fill(
+        footer,
+        after ? button("", () => search(after), "Search further back") : !hits.firstChild && nothing,
+      );
     } catch (error) {
       fill(footer, el("p.error", error.message));
     }

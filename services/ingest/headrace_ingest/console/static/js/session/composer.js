@@ -10,7 +10,12 @@ const unsent = new Map();
 
 export function composer(path, onSent) {
   const hasKeyboard = matchMedia("(hover: hover)").matches;
-  const box = el("textarea", { placeholder: "Message the agent, or /help", "aria-label": "Message", oninput: changed, onkeydown: keyDown });
+  const box = el("textarea", {
+    placeholder: "Message the agent, or /help",
+    "aria-label": "Message",
+    oninput: changed,
+    onkeydown: keyDown,
+  });
   // Sending the same text again after a failure uses the same key, so it counts once.
   let failed = null;
 

@@ -18,13 +18,20 @@ export function entry(event, inspect) {
       [who, timeOfDay(event.time), `#${event.offset}`].filter(Boolean).join(" · "),
     );
   const place = { "data-offset": event.offset };
-  const input = (text, who) => el(".message.from-user", place, el(".bubble", clipped(text, MAX_MESSAGE_CHARS)), stamp(who));
-  const reply = (...more) => (payload.text || more.length ? el(".message.from-agent", place, markdown(payload.text), more, stamp()) : null);
+  const input = (text, who) =>
+    el(".message.from-user", place, el(".bubble", clipped(text, MAX_MESSAGE_CHARS)), stamp(who));
+  const reply = (...more) =>
+    payload.text || more.length
+      ? el(".message.from-agent", place, markdown(payload.text), more, stamp())
+      : null;
   const notice = (kind, ...content) => el(`.notice.${kind}`, place, el("span", content));
 
   switch (event.type) {
     case "message.received":
-      return input([payload.text, ...payload.attachments.map(({ name }) => `[${name}]`)].join("\n").trim(), payload.speaker || payload.sender);
+      return input(
+        [payload.text, ...payload.attachments.map(({ name }) => `[${name}]`)].join("\n").trim(),
+        payload.speaker || payload.sender,
+      );
     case "command.received":
       return input(`/${payload.name} ${payload.argument}`.trim(), payload.sender);
     case "agent.triggered":
@@ -53,7 +60,11 @@ export function entry(event, inspect) {
     case "context.cleared":
       return notice("", "New conversation");
     case "session.forked":
-      return notice("", "Forked from ", el("a", { href: sessionLink(payload.source, event.cause) }, `${payload.source} #${event.cause}`));
+      return notice(
+        "",
+        "Forked from ",
+        el("a", { href: sessionLink(payload.source, event.cause) }, `${payload.source} #${event.cause}`),
+      );
     case "session.imported":
       return notice("", "Imported");
     case "session.erased":

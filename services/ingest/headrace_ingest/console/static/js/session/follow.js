@@ -12,18 +12,20 @@ const MAX_SILENCE_MS = 40_000;
 export async function follow(path, cursor, { onMessage, onConnection }, signal) {
   let wait = FIRST_PAUSE_MS;
   while (!signal.aborted) {
-    const silence = new AbortController();
+    const hangUp = new AbortController();
+    // Browsers allow few connections to a host, so a tab in the background gives its own up.
+    document.addEventListener("visibilitychange", () => hangUp.abort(), { signal: hangUp.signal });
     let timer;
     const heard = () => {
       clearTimeout(timer);
-      timer = setTimeout(() => silence.abort(), MAX_SILENCE_MS);
+      timer = setTimeout(() => hangUp.abort(), MAX_SILENCE_MS);
     };
     try {
       heard();
       const response = await send("GET", `streams${encodePath(path)}`, {
         query: { after: cursor() },
         headers: { Accept: "text/event-stream" },
-        signal: AbortSignal.any([signal, silence.signal]),
+        signal: AbortSignal.any([signal, hangUp.signal]),
       });
       onConnection(true);
       wait = FIRST_PAUSE_MS;
@@ -35,8 +37,10 @@ export async function follow(path, cursor, { onMessage, onConnection }, signal) 
       // Whatever went wrong, the cure is to resume from the cursor.
     }
     clearTimeout(timer);
+    hangUp.abort();
     if (!signal.aborted) onConnection(false);
-    await pause(wait);
+    do await pause(wait);
+    while (document.hidden && !signal.aborted);
     wait = Math.min(2 * wait, MAX_PAUSE_MS);
   }
 }
@@ -44,7 +48,7 @@ export async function follow(path, cursor, { onMessage, onConnection }, signal) 
 async function* lines(response) {
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   let unfinished = "";
-  for (let chunk; !(chunk = await reader.read()).done; ) {
+  for (let chunk; !(chunk = await reader.read()).done;) {
     const parts = chunk.value.split("\n");
     parts[0] = unfinished + parts[0];
     unfinished = parts.pop();

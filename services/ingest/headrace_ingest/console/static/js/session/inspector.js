@@ -19,20 +19,32 @@ export async function forkFrom(path, at) {
 }
 
 export function inspector(event, close, signal) {
-  const facts = [dateAndTime(event.time), `by ${event.provenance}`, event.origin && `copied from ${event.origin}`];
+  const facts = [
+    dateAndTime(event.time),
+    `by ${event.provenance}`,
+    event.origin && `copied from ${event.origin}`,
+  ];
   return el(
     "aside.inspector",
     { "aria-label": "Event" },
-    el("header.bar", el("h2", event.type, " ", el("span.muted", `#${event.offset}`)), button(".plain", close, labelled("Close"), icon("close"))),
+    el(
+      "header.bar",
+      el("h2", event.type, " ", el("span.muted", `#${event.offset}`)),
+      button(".plain", close, labelled("Close"), icon("close")),
+    ),
     el(
       ".body",
       el(
         ".actions",
-        event.offset > 0 && button("", () => forkFrom(event.path, event.offset), icon("fork"), "Fork from here"),
+        event.offset > 0 &&
+          button("", () => forkFrom(event.path, event.offset), icon("fork"), "Fork from here"),
         el("span.muted", facts.filter(Boolean).join(" · ")),
       ),
       event.type === "tool.finished" && part("Result", block(event.payload.output), images(event.payload)),
-      event.type === "model.answered" && [part("Answer", block(spoken(event.payload))), request(event, signal)],
+      event.type === "model.answered" && [
+        part("Answer", block(spoken(event.payload))),
+        request(event, signal),
+      ],
       part("Raw event", json(event)),
     ),
   );
@@ -41,13 +53,17 @@ export function inspector(event, close, signal) {
 function images(payload) {
   const shown = payload.images.filter(({ media_type }) => IMAGE_TYPES.test(media_type));
   const standard = (base64url) => base64url.replaceAll("-", "+").replaceAll("_", "/");
-  return shown.map(({ media_type, data }) => el("img", { alt: "From the tool", src: `data:${media_type};base64,${standard(data)}` }));
+  return shown.map(({ media_type, data }) =>
+    el("img", { alt: "From the tool", src: `data:${media_type};base64,${standard(data)}` }),
+  );
 }
 
 /** An answer, or a message of a request, as text. */
 function spoken({ text, content = text, tool_calls = [] }) {
   const parts = Array.isArray(content) ? content.map((piece) => piece.text ?? "[an image]") : [content];
-  const calls = tool_calls.map((call) => call.function ?? call).map((call) => `→ ${call.name} ${call.arguments}`);
+  const calls = tool_calls
+    .map((call) => call.function ?? call)
+    .map((call) => `→ ${call.name} ${call.arguments}`);
   return [...parts, ...calls].filter(Boolean).join("\n");
 }
 
@@ -68,7 +84,10 @@ function requestParts(text, fileName) {
     URL.revokeObjectURL(href);
   }
   return [
-    el(".request", messages.map((message) => el(".said", el("span.role", message.role), block(spoken(message))))),
+    el(
+      ".request",
+      messages.map((message) => el(".said", el("span.role", message.role), block(spoken(message)))),
+    ),
     folded(counted(tools.length, "tool"), json(tools)),
     folded("Options", json(options)),
     button("", download, `Download the exact request (${number(new Blob([text]).size)} bytes)`),

@@ -35,19 +35,39 @@ class SessionPage {
 
   constructor(path, at, signal) {
     this.#signal = signal;
-    this.#timeline = new Timeline(path, () => (this.#frame ??= requestAnimationFrame(() => this.#draw())), signal);
+    this.#timeline = new Timeline(
+      path,
+      () => (this.#frame ??= requestAnimationFrame(() => this.#draw())),
+      signal,
+    );
     this.#controls = {
-      earlier: button(".more", () => this.#extend("loadEarlier", 0, "start"), { hidden: true }, "Show earlier"),
+      earlier: button(
+        ".more",
+        () => this.#extend("loadEarlier", 0, "start"),
+        { hidden: true },
+        "Show earlier",
+      ),
       later: button(".more", () => this.#extend("loadLater", -1, "end"), { hidden: true }, "Show later"),
       latest: button(".more", () => this.#toLatest(), { hidden: true }, "Jump to the latest"),
-      stop: button(".danger", () => say(path, "/stop"), { hidden: true }, icon("stop"), el("span.label", "Stop")),
-      fork: button("", () => forkFrom(path), { hidden: true }, icon("fork"), el("span.label", "Fork")),
+      stop: button(
+        ".danger",
+        () => say(path, "/stop"),
+        { hidden: true },
+        icon("stop"),
+        el("span.label", "Stop"),
+      ),
+      fork: button(".fork", () => forkFrom(path), { hidden: true }, icon("fork"), el("span.label", "Fork")),
     };
     const { earlier, later, latest, stop, fork } = this.#controls;
     const content = el(".content", earlier, this.#body, this.#draft.element, this.#typing, later, latest);
     this.#scroller = new Scroller(content, signal);
     const header = pageHeader(path, this.#status, this.#tabs(), stop, fork);
-    const conversation = el(".conversation", header, this.#scroller.element, composer(path, () => this.#toLatest()));
+    const conversation = el(
+      ".conversation",
+      header,
+      this.#scroller.element,
+      composer(path, () => this.#toLatest()),
+    );
     this.elements = el(".session", conversation, this.#side);
     addEventListener("keydown", ({ key }) => key === "Escape" && this.#inspect(null), { signal });
     this.#open(at);
@@ -93,7 +113,11 @@ class SessionPage {
         this.#draw();
         this.#scroller.toEnd();
       };
-      return el("button", { role: "tab", "aria-selected": String(name === this.#tab), onclick: choose }, name);
+      return el(
+        "button",
+        { role: "tab", "aria-selected": String(name === this.#tab), onclick: choose },
+        name,
+      );
     });
     return el(".tabs", { role: "tablist" }, tabs);
   }
@@ -116,17 +140,27 @@ class SessionPage {
     this.#view.add(fresh);
     for (const event of fresh) addToTurns(this.#turns, event);
     if (!this.#drawn.events) {
-      fill(this.#body, events.length ? this.#view.element : emptyState("A new session", "Send a message to start it."));
+      fill(
+        this.#body,
+        events.length ? this.#view.element : emptyState("A new session", "Send a message to start it."),
+      );
     }
     this.#drawn.events = events.length;
 
     const turn = this.#turns.at(-1);
     const isRunning = !hasLater && Boolean(turn?.isRunning);
     const [kind, label] = this.#describe(turn, isRunning);
-    if (this.#status.textContent !== label) fill(this.#status, el(`span.dot.${kind}`), el("span.label", label));
+    if (this.#status.textContent !== label)
+      fill(this.#status, el(`span.dot.${kind}`), el("span.label", label));
     this.#draft.text = this.#tab === "Chat" ? draft : "";
     this.#typing.hidden = kind !== "working" || Boolean(draft);
-    const shown = { earlier: this.#timeline.hasEarlier, later: hasLater, latest: hasLater, stop: isRunning, fork: events.at(-1)?.offset };
+    const shown = {
+      earlier: this.#timeline.hasEarlier,
+      later: hasLater,
+      latest: hasLater,
+      stop: isRunning,
+      fork: events.at(-1)?.offset,
+    };
     for (const [name, control] of Object.entries(this.#controls)) control.hidden = !shown[name];
   }
 

@@ -5,6 +5,7 @@ const NEAR_END_PX = 40;
 /** Keeps the end of its content in view, until the user scrolls away from it. */
 export class Scroller {
   isPinned = true;
+  #top = 0;
 
   constructor(content, signal) {
     this.element = el(".scroller", { onscroll: () => this.#scrolled() }, content);
@@ -15,8 +16,6 @@ export class Scroller {
     // Unfolding something must not push it out of view.
     content.addEventListener("click", ({ target }) => target.closest("summary") && (this.isPinned = false));
   }
-
-  #top = 0;
 
   #scrolled() {
     const { scrollTop, scrollHeight, clientHeight } = this.element;
@@ -34,6 +33,8 @@ export class Scroller {
   toOffset(offset, block) {
     this.isPinned = false;
     const entries = [...this.element.querySelectorAll("[data-offset]")];
-    (entries.find((entry) => Number(entry.dataset.offset) >= offset) ?? entries.at(-1))?.scrollIntoView({ block });
+    (entries.find((entry) => Number(entry.dataset.offset) >= offset) ?? entries.at(-1))?.scrollIntoView({
+      block,
+    });
   }
 }

@@ -12,14 +12,26 @@ export function stepsOf({ events, isRunning }) {
   for (const event of events) {
     const { payload } = event;
     const time = Date.parse(event.time);
-    const add = (step) => steps.push({ event, start: time - (payload.duration_ms ?? time - before), end: time, ...step });
+    const add = (step) =>
+      steps.push({ event, start: time - (payload.duration_ms ?? time - before), end: time, ...step });
     const call = calls[payload?.index];
-    const settleWait = (index, detail) => waits.has(index) && Object.assign(take(waits, index), { end: time, detail });
+    const settleWait = (index, detail) =>
+      waits.has(index) && Object.assign(take(waits, index), { end: time, detail });
     switch (event.type) {
       case "model.answered": {
         const names = payload.tool_calls.map(({ name }) => name).join(", ");
-        add({ kind: "model", name: modelName(payload), detail: names ? `→ ${names}` : "answer", usage: payload.usage });
-        calls = payload.tool_calls.map((made) => ({ event, name: made.name, detail: gist(made.arguments), start: time }));
+        add({
+          kind: "model",
+          name: modelName(payload),
+          detail: names ? `→ ${names}` : "answer",
+          usage: payload.usage,
+        });
+        calls = payload.tool_calls.map((made) => ({
+          event,
+          name: made.name,
+          detail: gist(made.arguments),
+          start: time,
+        }));
         break;
       }
       case "model.failed":
@@ -30,7 +42,14 @@ export function stepsOf({ events, isRunning }) {
         break;
       case "approval.requested":
       case "question.asked":
-        add({ kind: "wait", name: event.type.split(".")[0], detail: "waiting", start: time, end: null, id: payload.approval_id });
+        add({
+          kind: "wait",
+          name: event.type.split(".")[0],
+          detail: "waiting",
+          start: time,
+          end: null,
+          id: payload.approval_id,
+        });
         waits.set(payload.index, steps.at(-1));
         break;
       case "approval.decided":
@@ -49,7 +68,12 @@ export function stepsOf({ events, isRunning }) {
         break;
       case "tool.finished":
         settleWait(payload.index, "over");
-        add({ kind: payload.outcome === "ok" ? "tool" : "error", name: payload.name, detail: call?.detail ?? "", child: call?.child });
+        add({
+          kind: payload.outcome === "ok" ? "tool" : "error",
+          name: payload.name,
+          detail: call?.detail ?? "",
+          child: call?.child,
+        });
         if (call?.child) steps.at(-1).start = call.start;
         delete calls[payload.index];
         break;

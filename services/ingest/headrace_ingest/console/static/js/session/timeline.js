@@ -5,7 +5,7 @@ import { encodePath, get } from "../api.js";
 import { follow } from "./follow.js";
 
 const PAGE_EVENTS = 300;
-const MAX_EVENTS = 3000;
+const MAX_EVENTS = 1200;
 
 export class Timeline {
   events = [];
@@ -50,9 +50,10 @@ export class Timeline {
   }
 
   async #read(after, through) {
+    const route = `streams${encodePath(this.path)}`;
     const events = [];
     for (let hasMore = true; hasMore && after < through; after = events.at(-1)?.offset) {
-      const page = await get(`streams${encodePath(this.path)}`, { after, limit: through - after }, this.#signal);
+      const page = await get(route, { after, limit: through - after }, this.#signal);
       events.push(...page.events);
       hasMore = page.has_more;
     }
@@ -79,7 +80,12 @@ export class Timeline {
       Object.assign(this, { isConnected, draft: "" });
       this.#onChange();
     };
-    follow(this.path, cursor, { onMessage, onConnection }, AbortSignal.any([this.#signal, this.#following.signal]));
+    follow(
+      this.path,
+      cursor,
+      { onMessage, onConnection },
+      AbortSignal.any([this.#signal, this.#following.signal]),
+    );
   }
 
   #add(event) {

@@ -29,14 +29,21 @@ export class ChatView {
   #draw(turn) {
     const steps = stepsOf(turn);
     const asking = openApprovals(turn);
-    return turn.events.map((event) => {
-      if (event === steps[0]?.event) return waterfall(turn, steps, turn === this.#turns.at(-1), this.#inspect);
-      if (event.type === "approval.requested" && !asking.has(event)) return null;
-      if (!this.#entries.has(event)) {
-        this.#entries.set(event, asking.has(event) ? approvalCard(event.path, event.payload) : entry(event, this.#inspect));
-      }
-      return this.#entries.get(event);
-    });
+    return turn.events.map((event) => [
+      event === steps[0]?.event && waterfall(turn, steps, turn === this.#turns.at(-1), this.#inspect),
+      (event.type !== "approval.requested" || asking.has(event)) && this.#entry(event),
+    ]);
+  }
+
+  #entry(event) {
+    if (!this.#entries.has(event)) {
+      const isApproval = event.type === "approval.requested";
+      this.#entries.set(
+        event,
+        isApproval ? approvalCard(event.path, event.payload) : entry(event, this.#inspect),
+      );
+    }
+    return this.#entries.get(event);
   }
 }
 
@@ -63,7 +70,11 @@ export class EventsView {
 }
 
 function summary(payload) {
-  const calls = Array.isArray(payload?.tool_calls) && payload.tool_calls.map((call) => `${call?.name} ${call?.arguments}`).join(", ");
-  const text = [payload?.text, payload?.output, payload?.message, calls].find((field) => field && typeof field === "string");
+  const calls =
+    Array.isArray(payload?.tool_calls) &&
+    payload.tool_calls.map((call) => `${call?.name} ${call?.arguments}`).join(", ");
+  const text = [payload?.text, payload?.output, payload?.message, calls].find(
+    (field) => field && typeof field === "string",
+  );
   return oneLine(text ?? JSON.stringify(payload));
 }

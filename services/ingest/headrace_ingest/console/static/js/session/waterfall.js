@@ -15,7 +15,9 @@ export function waterfall(turn, steps, isLatest, inspect) {
   const start = Math.min(...steps.map((step) => step.start));
   const elapsed = Math.max(...steps.map((step) => step.end ?? step.start)) - start;
   const span = Math.max(1, elapsed) / (steps.some((step) => step.end === null) ? 1 - RUNNING_SHARE : 1);
-  const [retries, tokens, cost] = [(step) => step.kind === "retry", tokensOf, costOf].map((measure) => sum(steps, measure));
+  const [retries, tokens, cost] = [(step) => step.kind === "retry", tokensOf, costOf].map((measure) =>
+    sum(steps, measure),
+  );
   const details = el(
     "details.waterfall",
     el(
@@ -30,7 +32,8 @@ export function waterfall(turn, steps, isLatest, inspect) {
     ),
   );
   function unfold(isOpen) {
-    if (isOpen && details.children.length === 1) details.append(...steps.map((step) => row(step, start, span, inspect)));
+    if (isOpen && details.children.length === 1)
+      details.append(...steps.map((step) => row(step, start, span, inspect)));
   }
   unfold((details.open = turn.isUnfolded ?? isLatest));
   return details;
@@ -49,5 +52,7 @@ function row(step, start, span, inspect) {
     el("span.figure.extra", tokensOf(step) > 0 && `${number(tokensOf(step))} tok`),
     el("span.figure.extra", costOf(step) > 0 && dollars(costOf(step))),
   );
-  return step.child ? el("", line, el("a.child", { href: sessionLink(step.child) }, `↳ ${step.child}`)) : line;
+  return step.child
+    ? el("", line, el("a.child", { href: sessionLink(step.child) }, `↳ ${step.child}`))
+    : line;
 }
