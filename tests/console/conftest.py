@@ -4,6 +4,7 @@ import shutil
 import pytest
 from playwright.async_api import async_playwright, expect
 
+from tests.support.deployment import PATIENCE_SECONDS
 from tests.system.conftest import headrace, model  # noqa: F401
 
 BROWSERS = ("chromium", "chromium-browser", "google-chrome", "chrome")
