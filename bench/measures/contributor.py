@@ -15,7 +15,7 @@ MAX_ADDED_MS = 30
 
 
 async def measure(stage: Stage) -> AsyncIterator[Figure]:
-    async with stage.running(Headrace) as running:
+    async with stage.running(Headrace, warm_up_turns=TURNS) as running:
         system, turns = running.system, stage.sized(TURNS)
         exports = (await system.cli("env", "--processor")).splitlines()
         system.env |= dict(shlex.split(line)[1].split("=", 1) for line in exports)
