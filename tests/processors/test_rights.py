@@ -2,13 +2,18 @@
 
 import asyncio
 import json
+from types import SimpleNamespace
 
 import pytest
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.errors import GroupAuthorizationFailedError, TopicAuthorizationFailedError
+from fastapi import HTTPException
 from pydantic import SecretStr
 
+from headrace.events.access import TokenIssued
 from headrace.kafka.connection import client_options
+from headrace_ingest import auth
+from headrace_ingest.callers import new_secret, token_key
 from tests.processors.support import broker_login, issue
 from tests.support.deployment import records
 
@@ -158,3 +163,25 @@ async def test_g10_the_processors_broker_user_reads_the_journal_and_writes_only_
         *(refused(read(topic)) for topic in hidden),
         refused(read(topics.journal, f"{cluster.topic_prefix}.agent"), GroupAuthorizationFailedError),
     )
+
+
+def test_a_token_over_its_rate_is_told_to_wait_and_others_are_not(monkeypatch):
+    issued = {name: new_secret(name) for name in ("busy", "quiet")}
+    entries = {
+        token_key(name): TokenIssued(
+            name=name, sha256=sha256, prefixes=("/",), read=("*",), append=(), issued_at=0
+        )
+        for name, (_, sha256) in issued.items()
+    }
+    control = SimpleNamespace(get=lambda key, _: entries.get(key))
+    gate = auth.Gate(SimpleNamespace(control=control, settings=SimpleNamespace(owner_token=lambda: "owner")))
+
+    def call(name, second):
+        monkeypatch.setattr(auth, "monotonic", lambda: second)
+        return gate.identify(SimpleNamespace(headers={}), SimpleNamespace(credentials=issued[name][0])).name
+
+    for _ in range(auth.MAX_REQUESTS_PER_TOKEN_PER_SECOND):
+        call("busy", 1)
+    with pytest.raises(HTTPException, match="429"):
+        call("busy", 1)
+    assert (call("quiet", 1), call("busy", 2)) == ("quiet", "busy")

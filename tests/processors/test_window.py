@@ -181,3 +181,20 @@ async def test_g9_a_lying_contributor_adds_only_bounded_data_to_real_messages(he
 
         assert await headrace.ask("/a", "Again") == "You said: Again"
         assert b"<data" not in model.requests[-1].raw
+
+
+async def test_a_block_that_comes_while_the_partition_has_no_owner_still_stops_the_turn(headrace, model):
+    model.script = lambda _: Reply("Never finished.", hold=asyncio.Event())
+    worker = await headrace.up()
+    await headrace.send("/a", "Hi")
+    await until(lambda: model.requests)
+    await worker.stop()
+
+    block = ContextContributed(name="guard", verdict="block", text="no")
+    async with headrace.log() as log:
+        event = Event(path="/a", incarnation=0, cause=1, time=now_ms(), provenance="guard", payload=block)
+        await log.publish(log.topics.late_context, event)
+    await headrace.up()
+
+    [ending] = await headrace.wait_for("/a", "turn.cancelled")
+    assert ending["payload"]["text"] == "A safety check blocked this message: no"
