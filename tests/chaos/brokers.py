@@ -62,6 +62,7 @@ class Node:
 async def start_brokers(folder, stack):
     """The nodes, and the variables that reach them."""
     password, cluster_id = secrets.token_hex(16), secrets.token_urlsafe(16)
+    processor_password = secrets.token_hex(16)
     class_path = await cached(pinned_jars(), cache_folder())
     free = set()
     while len(free) < 2 * NODES:
@@ -73,7 +74,7 @@ async def start_brokers(folder, stack):
         home = folder / f"broker{number}"
         home.mkdir()
         identity = {"node.id": str(number), "controller.quorum.voters": voters}
-        properties = server_properties(ports[number], password) | _REPLICATED | identity
+        properties = server_properties(ports[number], password, processor_password) | _REPLICATED | identity
         (home / "server.properties").write_text(render(properties))
         (home / "logging.properties").write_text(render(LOGGING))
         java = Java(class_path, home, stack.enter_context((home / "jvm.out").open("ab")))

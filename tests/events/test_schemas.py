@@ -3,41 +3,17 @@
 import io
 import json
 import shutil
-from types import NoneType
-from typing import Literal, get_args, get_origin
 
 import avro.io
 import avro.schema
 import pytest
 from avro.compatibility import ReaderWriterCompatibilityChecker, SchemaCompatibilityType
-from pydantic import BaseModel
 
-from headrace.events import PAYLOADS, Event, catalog
+from headrace.events import PAYLOADS, catalog
 from headrace.events.codec import Codec, FromNewerRelease, Undecodable
 from headrace.events.generate import generate
 from headrace.kafka.topics import Topics
-
-SAMPLES = {str: "12", bytes: b"\xff\0", int: 7, float: 0.5, bool: True}
-
-
-def sample(annotation):
-    arguments = [argument for argument in get_args(annotation) if argument is not NoneType]
-    if get_origin(annotation) is Literal:
-        return arguments[-1]
-    if get_origin(annotation) is tuple:
-        return (sample(arguments[0]),)
-    if arguments:
-        return sample(arguments[0])
-    if issubclass(annotation, BaseModel):
-        fields = {name: sample(field.annotation) for name, field in annotation.model_fields.items()}
-        return annotation(**fields | ({"path": "/12"} if "path" in fields else {}))
-    return SAMPLES[annotation]
-
-
-def sample_event(event_type):
-    return Event(
-        path="/é", offset=3, time=1000, cause=2, provenance="owner", payload=sample(PAYLOADS[event_type])
-    )
+from tests.support.samples import sample_event
 
 
 def can_read(reader, writer):

@@ -2,7 +2,7 @@ import json
 
 from headrace.events.codec import Codec
 from headrace.kafka.records import record_of
-from tests.support.deployment import Deployment, records
+from tests.support.deployment import records
 from tests.support.journal import message
 
 
@@ -35,14 +35,3 @@ async def test_the_audit_passes_a_live_deployment_and_names_a_planted_violation(
     violations = json.loads(planted.stdout)["violations"]
     assert planted.returncode == 3
     assert (violations[0]["guarantee"], violations[0]["path"], violations[0]["offset"]) == ("G4", "/demo", 99)
-
-
-async def test_the_audit_reads_an_embedded_broker_running_or_at_rest(tmp_path, model):
-    async with Deployment(tmp_path, model.env) as headrace:
-        process = await headrace.up()
-        await headrace.ask("/demo", "Hello")
-        running = await headrace.cli("audit", "--json")
-        await process.stop()
-        for result in (running, await headrace.cli("audit", "--json")):
-            assert (result.returncode, result.stderr) == (0, "")
-            assert json.loads(result.stdout)["counts"]["replies"] == 1

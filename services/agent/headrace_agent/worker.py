@@ -6,12 +6,13 @@ disagree, the worker asks for a rebalance rather than claim again, so two worker
 
 import asyncio
 import logging
+import sqlite3
 from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 from typing import Protocol
 
-from headrace.errors import Unavailable
+from headrace.errors import HeadraceError, Unavailable
 from headrace.events import Payload
 from headrace.events.codec import FromNewerRelease
 from headrace.events.plumbing import OwnerAnnounced
@@ -130,6 +131,8 @@ class Worker:
         try:
             with closing(Store(self._store_file(number), self._log.codec)) as store:
                 await self._serve(await Lease.take(self._log, number, store, self.url))
+        except sqlite3.OperationalError as error:
+            raise HeadraceError(f"can't use {self._store_file(number)}: {error}") from error
         except FromNewerRelease as error:
             self.group.pause_inbox(number)
             self._held_back[number] = f"partition {number} waits: {error}"

@@ -8,11 +8,17 @@ from fastapi.responses import JSONResponse
 from headrace.events import catalog
 from headrace.events.codec import Codec
 
-MEDIA_TYPE = "application/vnd.schemaregistry.v1+json"
+
+class _Answer(JSONResponse):
+    media_type = "application/vnd.schemaregistry.v1+json"
 
 
 def schemas_router(codec: Codec) -> APIRouter:
-    router = APIRouter(tags=["schema registry"])
+    router = APIRouter(
+        tags=["schema registry"],
+        default_response_class=_Answer,
+        responses={"4XX": {"description": "There is no such schema, subject or version."}},
+    )
     entries = [
         {
             "subject": version.subject,
@@ -52,5 +58,5 @@ def schemas_router(codec: Codec) -> APIRouter:
 
 def _found(body: object, error_code: int, message: str) -> JSONResponse:
     if not body:
-        return JSONResponse({"error_code": error_code, "message": message}, 404, media_type=MEDIA_TYPE)
-    return JSONResponse(body, media_type=MEDIA_TYPE)
+        return _Answer({"error_code": error_code, "message": message}, 404)
+    return _Answer(body)

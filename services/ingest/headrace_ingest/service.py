@@ -15,6 +15,7 @@ from headrace.settings import Settings
 from headrace_ingest.app import build_app
 from headrace_ingest.channels import open_channels
 from headrace_ingest.deployed import Deployed
+from headrace_ingest.shutdown import unavailable_when_cut_short
 
 BACKLOG = 4096
 # Longer than the usual proxy's, so that the proxy is the one to close an idle connection.
@@ -39,7 +40,7 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
             aclosing(Deployed(runtime)) as deployed,
         ):
             config = uvicorn.Config(
-                build_app(runtime, owners, deployed, *routers),
+                unavailable_when_cut_short(build_app(runtime, owners, deployed, *routers)),
                 http="httptools",
                 ws="none",
                 lifespan="off",

@@ -32,9 +32,16 @@ def event_key(path: str, incarnation: int, offset: int, lease: int) -> bytes:
     return f"{path}#{incarnation}#{offset}#{lease}".encode()
 
 
+def number(digits: bytes) -> int:
+    """Raises ValueError unless it fits 64 bits, as everything that Headrace writes does."""
+    if not -(2**63) <= (value := int(digits)) < 2**63:
+        raise ValueError("the number is out of range")
+    return value
+
+
 def parse_event_key(key: bytes) -> tuple[str, int, int, int]:
     path, incarnation, offset, lease = key.split(b"#")
-    return path.decode(), int(incarnation), int(offset), int(lease)
+    return path.decode(), number(incarnation), number(offset), number(lease)
 
 
 def claim_key() -> bytes:

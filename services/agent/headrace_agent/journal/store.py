@@ -134,9 +134,11 @@ class Store:
                     self._apply_bookkeeping(position, key, fingerprint, value)
                     continue
                 path, incarnation, number, lease = layout.parse_event_key(key)
-                source = int(headers.get(layout.SOURCE_HEADER, -1))
-                due = int(headers[layout.DUE_HEADER]) if layout.DUE_HEADER in headers else None
-            except (KeyError, ValueError, Undecodable):
+                source = (
+                    layout.number(headers[layout.SOURCE_HEADER]) if layout.SOURCE_HEADER in headers else -1
+                )
+                due = layout.number(headers[layout.DUE_HEADER]) if layout.DUE_HEADER in headers else None
+            except (KeyError, ValueError, TypeError, AttributeError, Undecodable):  # a header can be null
                 logger.error("ignoring journal record %d, which Headrace did not write", position)
                 continue
             if lease != progress.lease:
