@@ -11,11 +11,13 @@ from types import SimpleNamespace
 
 from headrace.clock import now_ms
 from headrace.config import Config
+from headrace.deployed.registry import Deployments
 from headrace.errors import Unavailable
 from headrace.events.steps import Answer, ToolCall, Usage
 from headrace.settings import Settings
 from headrace.tools import RetryLater, ToolContext, tool
 from headrace_agent.core.request import AssistantMessage, ToolMessage, UserMessage
+from headrace_agent.deployed.agents import NO_OVERLAY
 from headrace_agent.identity.personas import Persona
 from headrace_agent.models import ModelError
 from headrace_agent.partition import Crew
@@ -199,14 +201,21 @@ def _equipment():
         toolbox._add(each)
     toolbox._gather_tools()
     workspaces = SimpleNamespace(folder=lambda _: folder)
+    nothing_deployed = SimpleNamespace(overlay=lambda _: NO_OVERLAY)
     personas = {DEFAULT_AGENT: Persona("Be brief.")}
-    return toolbox, workspaces, Profiles(Agents(config, ("demo", "demo")), Models(), toolbox, personas)
+    return (
+        toolbox,
+        workspaces,
+        Profiles(Agents(config, ("demo", "demo")), Models(), toolbox, personas, nothing_deployed),
+    )
 
 
-def crew(world, log, partitions):
+def crew(world, log, control, partitions):
     toolbox, workspaces, profiles = _equipment()
     scopes = Scopes(partitions, log.topics, _NoOwners())
     performer = Performer(Models(), toolbox, workspaces, profiles, None, scopes, _NoBriefings())
+    channels = SimpleNamespace(claims=lambda _: False)
+    watched = _Watched(world, performer)
     return Crew(
-        _Watched(world, performer), profiles.rules_of, SimpleNamespace(claims=lambda _: False), Models()
+        watched, profiles.rules_of, channels, Models(), deployments=Deployments(control), sandbox=None
     )

@@ -158,7 +158,7 @@ class Agent(Process):
         self._control = _SilentControl()
         runtime = SimpleNamespace(log=log, control=self._control, spawn=self._spawn_vital)
         partitions = {}
-        self.worker = Worker(runtime, Path(folder), crew(world, log, partitions), partitions)
+        self.worker = Worker(runtime, Path(folder), crew(world, log, self._control, partitions), partitions)
         self.worker.group = self
         self._spawn_vital(self._route())
         self._spawn_vital(self._follow_group())
