@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AbstractAsyncContextManager, suppress
+from copy import copy
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -59,6 +60,13 @@ async def announce(control: Control, address: OwnerAnnounced) -> None:
 class Owners:
     def __init__(self, control: Control, topics: Topics) -> None:
         self._control, self._topics = control, topics
+        self.patience_seconds: float = PATIENCE_SECONDS
+
+    def with_patience(self, seconds: float) -> Self:
+        """Shares this one's connections."""
+        patient = copy(self)
+        patient.patience_seconds = seconds
+        return patient
 
     async def __aenter__(self) -> Self:
         self._http = aiohttp.ClientSession(
@@ -73,7 +81,7 @@ class Owners:
     async def ask(self, partition: int, question: str, query: Mapping[str, str | int]) -> tuple[int, bytes]:
         """The owner's status and body. Waits out a failover, and then raises Unavailable."""
         loop = asyncio.get_running_loop()
-        deadline = loop.time() + PATIENCE_SECONDS
+        deadline = loop.time() + self.patience_seconds
         while loop.time() < deadline:
             with suppress(aiohttp.ClientError, TimeoutError):
                 url, headers = self._address(partition, question)

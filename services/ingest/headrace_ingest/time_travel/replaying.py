@@ -29,7 +29,7 @@ class ReplayOrder(BaseModel):
 async def replay(owners: Owners, path: str, order: ReplayOrder) -> AsyncIterator[dict[str, Any]]:
     """Each step, and then `done` or `error`. After a failover, the next owner does the rest."""
     loop = asyncio.get_running_loop()
-    deadline = loop.time() + PATIENCE_SECONDS
+    deadline = loop.time() + owners.patience_seconds
     while loop.time() < deadline:
         with suppress(aiohttp.ClientError, ConnectionError, TimeoutError):
             async with owners.connect(path, "replay") as connection:
@@ -46,6 +46,6 @@ async def replay(owners: Owners, path: str, order: ReplayOrder) -> AsyncIterator
                     )
                 # An owner that hangs up at once, again and again, earns no more patience.
                 if order.max_steps < steps_left or loop.time() - started > PATIENCE_SECONDS:
-                    deadline = loop.time() + PATIENCE_SECONDS
+                    deadline = loop.time() + owners.patience_seconds
         await asyncio.sleep(RETRY_PAUSE_SECONDS)
     yield {"error": f"the agent service went away; the replay got as far as offset {order.after}"}

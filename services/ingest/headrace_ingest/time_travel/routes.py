@@ -7,7 +7,7 @@ from tempfile import TemporaryFile
 from typing import Annotated, Any
 
 import orjson
-from fastapi import APIRouter, HTTPException, Query, Request, Response
+from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel
 from starlette.requests import ClientDisconnect
@@ -28,6 +28,7 @@ from headrace_ingest.time_travel.replaying import ReplayOrder, replay
 
 MAX_ORDER_BYTES = 2**20
 MAX_OFFSET = 2**62
+MAX_OUTAGE_SECONDS = 120
 
 _GZIP: dict[str, Any] = {"content": {"application/gzip": {}}}
 _ORDER = {"required": True, "content": {"application/json": {"schema": ReplayOrder.model_json_schema()}}}
@@ -40,7 +41,13 @@ class Forked(BaseModel):
 
 
 def time_travel_router(runtime: Runtime, owners: Owners) -> APIRouter:
-    router = APIRouter(tags=["time travel"])
+    impatient, owners = Histories(owners), owners.with_patience(MAX_OUTAGE_SECONDS)
+
+    async def agent_is_up() -> None:
+        """Work that is under way waits for a restart. Work that has not begun need not."""
+        await impatient.extent("/")
+
+    router = APIRouter(tags=["time travel"], dependencies=[Depends(agent_is_up)])
     log, histories, channels = runtime.log, Histories(owners), Channels(runtime.config)
 
     @router.post("/forks/{path:path}", status_code=201)

@@ -19,7 +19,7 @@ from headrace.events.steps import ModelAnswered
 from headrace.kafka.log import Log
 from headrace_ingest.time_travel.histories import Conflict, Extent, Histories
 
-MAX_STALL_SECONDS = 60
+MAX_STALL_SECONDS = 180
 
 FindPrompt = Callable[[str], Awaitable[PromptStored | None]]
 
