@@ -44,6 +44,7 @@ class Running(Generic[_S]):
     model: FakeModel
     standard: Script
     """Four model calls, with three reads between them."""
+    ledger: Ledger
 
 
 class Stage:
@@ -89,7 +90,7 @@ class Stage:
             system.env |= env or {}
             stack.callback(system.kill)
             await system.start()
-            running = Running(system, Users(system, ledger), model, Script(standard_reads(workspace)))
+            running = Running(system, Users(system, ledger), model, Script(standard_reads(workspace)), ledger)
             await running.users.for_turns(running.standard, BUSY_USERS, self.sized(warm_up_turns))
             if isinstance(system, Headrace) and not through_litellm:
                 self._sample_request_file.write_bytes(orjson.dumps(model.first_request))

@@ -85,10 +85,12 @@ class Headrace(System):
 
     async def note(self, path: str, text: str) -> None:
         """Commit an event that starts no turn."""
-        event = {"type": "bench.noted", "payload": {"text": text}}
-        url = f"{self.url}/streams{path}?wait=commit"
+        await self.append(path, "bench.noted", {"text": text})
+
+    async def append(self, path: str, event_type: str, payload: object, wait: str = "commit") -> Any:
+        event, url = {"type": event_type, "payload": payload}, f"{self.url}/streams{path}?wait={wait}"
         async with self.surroundings.http.post(url, json=event, headers=AS_OWNER) as response:
-            await response.read()
+            return await response.json()
 
 
 class SplitHeadrace(Headrace):

@@ -22,8 +22,11 @@ oauth_config:
       - reactions:write
       - users:read
 settings:
-  # For webhooks, set this to false and add `request_url: https://YOUR-HOST/webhooks/slack` beside bot_events.
+  # For webhooks, set this to false and add `request_url: https://YOUR-HOST/webhooks/slack` both
+  # beside is_enabled and beside bot_events.
   socket_mode_enabled: true
+  interactivity:
+    is_enabled: true
   event_subscriptions:
     bot_events:
       - app_mention

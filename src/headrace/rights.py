@@ -49,5 +49,7 @@ def check_payload(payload: Payload) -> None:
         check_type(payload.TYPE)
     if isinstance(payload, AgentTriggered) and payload.scope:
         raise Forbidden("a processor can't choose a session's scope")
-    if isinstance(payload, ReplyRequested) and payload.choices:
-        raise Forbidden("a processor can't offer buttons, because pressing one sends a command")
+    if isinstance(payload, ReplyRequested) and (payload.choices or payload.withdraws):
+        raise Forbidden(
+            "a processor can't offer buttons or remove them, because pressing one sends a command"
+        )

@@ -16,6 +16,7 @@ from fastapi import FastAPI
 from fastapi.responses import JSONResponse
 
 import headrace_acks.service
+import headrace_agent.service
 import headrace_reply.service
 from headrace.clock import now_ms
 from headrace.config import Config
@@ -59,6 +60,7 @@ async def _serve_channels(runtime: Runtime) -> AsyncIterator[None]:
 
 SERVICES = {
     "ingest": _serve_channels,
+    "agent": headrace_agent.service.serve,
     "reply": headrace_reply.service.serve,
     "acks": headrace_acks.service.serve,
 }

@@ -5,6 +5,7 @@ import pytest_asyncio
 
 from headrace_ingest.channels import pairing, threads
 from tests.channels.rig import running
+from tests.fakes.chat import Call
 from tests.fakes.slack import BOT_USER
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -82,6 +83,20 @@ async def test_allow_lists_name_users_and_groups(rig, telegram, chat):
     assert await scopes(rig, telegram, -chat, user=chat) == []
     assert await scopes(rig, telegram, -chat, user=OWNER) == [f"telegram/{-chat}"]
     assert not telegram.sent(-chat)
+
+
+async def test_g10_a_press_passes_the_gate_as_the_one_who_pressed(rig, telegram, chat):
+    group = -chat
+    message = Call("sendMessage", str(group), {}, message_id="5")
+    presses = [telegram.press(message, "/approve 1", user=user) for user in (chat, FRIEND, OWNER)]
+    for press in presses:
+        assert await telegram.post(rig.url, press) == 200
+
+    assert [(said.sender, said.scope, said.is_owner) for said in await rig.stored(f"/telegram/{group}")] == [
+        (f"telegram:{FRIEND}", f"telegram/{group}", False),
+        (f"telegram:{OWNER}", f"telegram/{group}", True),
+    ]
+    assert "don't know you" in telegram.toasts[presses[0]["callback_query"]["id"]]
 
 
 async def test_g10_slack_is_closed_too(rig, slack):

@@ -16,7 +16,11 @@ async def typing_in(rig, telegram, chat):
     count = len(telegram.calls_of("sendChatAction", neighbour))
     await rig.signal(f"/telegram/{neighbour}")
     await telegram.wait_for_calls("sendChatAction", neighbour, count + 1)
-    return len(telegram.calls_of("sendChatAction", chat))
+    return actions_in(telegram, chat).count("typing")
+
+
+def actions_in(telegram, chat):
+    return [call.arguments["action"] for call in telegram.calls_of("sendChatAction", chat)]
 
 
 async def test_typing_starts_without_any_agent(rig, telegram, chat):
@@ -70,6 +74,34 @@ async def test_a_signal_that_waits_behind_a_slow_call_ends_with_its_turn(rig, te
     hold.set()
 
     assert await typing_in(rig, telegram, chat) == 1
+
+
+async def test_typing_that_a_quick_reply_overtakes_is_cancelled(rig, telegram, chat):
+    telegram.fail("sendChatAction", chat, hold := asyncio.Event())
+    await rig.signal(f"/telegram/{chat}", is_first=True)
+    await telegram.wait_for_calls("sendChatAction", chat)
+    await rig.reply(f"/telegram/{chat}", "Done")
+    await telegram.wait_for_texts(chat)
+    hold.set()
+
+    await telegram.wait_for_calls("sendChatAction", chat, 2)
+    assert actions_in(telegram, chat) == ["typing", "cancel"]
+
+
+async def test_a_slack_thread_has_a_status_until_even_a_silent_turn_ends(rig, slack, chat):
+    thread, method = f"C{chat}/100.1", "assistant.threads.setStatus"
+    for path in (f"D{chat}", thread, thread):
+        await rig.signal(f"/slack/T1/{path}")
+    await slack.until(lambda: slack.statuses.get(thread))
+    await rig.reply(f"/slack/T1/{thread}", "Halfway")
+    await slack.wait_for_texts(thread)
+    while not slack.statuses.get(thread):  # as the agent does, all through a turn
+        await rig.signal(f"/slack/T1/{thread}")
+    await rig.signal(f"/slack/T1/{thread}", has_ended=True)
+
+    await slack.until(lambda: not slack.statuses[thread])
+    assert sum(bool(call.arguments["status"]) for call in slack.calls_of(method, thread)) == 2
+    assert not slack.rejections
 
 
 async def test_a_429_quiets_only_its_chat(rig, telegram, chat):

@@ -155,6 +155,20 @@ async def test_a_dead_letter_can_be_listed_and_redriven_once(rig, telegram, chat
     assert [await redrive(rig, telegram, bad) for bad in ("0-99999", "99-0", "x")] == [404, 404, 422]
 
 
+async def test_a_redriven_reply_goes_on_from_the_part_that_failed(rig, telegram, chat):
+    path, blocked = f"/telegram/{chat}", Refusal("Forbidden: bot was blocked by the user", 403)
+    telegram.fail("sendMessage", chat, None, blocked, None, blocked)
+    reply = ReplyRequested(text=THREE_PARTS)
+    for count in (1, 2):
+        await rig.reply(path, **dict(reply))
+        await rig.wait_for_inbox(path, count, ReplyFailed)
+        await redrive(rig, telegram, (await letters(rig, telegram, path))[0]["id"])
+        reply = (await rig.wait_for_inbox(path, count, ReplyRequested))[-1].payload
+    await rig.reply(path, **dict(reply))
+
+    assert [text[0] for text in await telegram.wait_for_texts(chat, 3)] == ["a", "b", "c"]
+
+
 async def test_records_that_are_no_replies_become_dead_letters_and_block_nothing(rig, telegram, chat):
     path, topics = f"/telegram/{chat}", rig.log.topics
     rig.log.shared_lane(topics.replies, topics.partition_of(path)).add(Record(path.encode(), b"not avro"))

@@ -4,6 +4,7 @@ import asyncio
 import io
 import json
 import random
+import re
 from collections import Counter
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from aiohttp.test_utils import TestServer
 from PIL import Image
 
 from tests.fakes.chat import Refusal
-from tests.fakes.model import FakeModel, Fault, Reply
+from tests.fakes.model import Call, FakeModel, Fault, Reply, in_order
 from tests.fakes.slack import BOT_USER
 from tests.support.deployment import Deployment, until
 
@@ -22,6 +23,11 @@ pytestmark = pytest.mark.asyncio(loop_scope="module")
 
 WIDGET = Path(__file__).parents[2] / "examples/channel/widget.py"
 WIDGET_SECRET = "the-widget-secret"
+ASK_TO_WRITE = '[tools.policy]\nwrite = "ask"\n[limits]\napprovers = ["slack:U2"]'
+
+
+def last_call_in(fake, chat):
+    return [call for call in fake.calls if call.chat == str(chat)][-1]
 
 
 def echo(request):
@@ -56,9 +62,10 @@ async def headrace(tmp_path_factory, module_cluster_env, model, telegram, slack,
         "HEADRACE_WIDGET_SECRET": WIDGET_SECRET,
         "HEADRACE_WIDGET_REPLY_URL": site[0],
         "HEADRACE_WIDGET_ALLOW": "ann",
+        "HEADRACE_TRANSCRIPTION_MODEL": "openai/whisper-1",
     }
     async with Deployment(tmp_path_factory.mktemp("up"), env) as deployment:
-        deployment.configure(f'[channels]\nwidget = "{WIDGET}:Widget"')
+        deployment.configure(f'[channels]\nwidget = "{WIDGET}:Widget"\n{ASK_TO_WRITE}')
         process = await deployment.up()
         yield deployment
         assert await process.stop() == 0
@@ -138,7 +145,85 @@ async def test_g5_typing_runs_during_a_turn_and_never_after_its_ending(
     await headrace.wait_for(f"/telegram/{chat}", "reply.delivered")
 
     assert (told == "Done.") == (ending == "answer")
-    assert [call.method for call in telegram.calls if call.chat == str(chat)][-1] == "sendMessage"
+    await telegram.until(lambda: last_call_in(telegram, chat).arguments.get("action") != "typing", chat)
+
+
+async def test_the_stop_button_of_a_draft_stops_the_turn(headrace, telegram, model, chat):
+    model.script = lambda request: Reply("A long answer that never ends", hold=asyncio.Event())
+    await telegram.post(headrace.url, telegram.update(chat, "Go"))
+    draft = (await telegram.wait_for_calls("sendMessageDraft", chat))[0].arguments
+    assert draft["can_stop"]
+    stop = {"chat": {"id": chat, "type": "private"}, "draft_id": draft["draft_id"]}
+    await telegram.post(headrace.url, {"update_id": 1, "stopped_message_generation": stop})
+
+    assert await telegram.wait_for_texts(chat) == ["Stopped."]
+
+
+async def test_g10_only_an_approvers_press_counts_and_a_stale_one_is_told_so(headrace, slack, model):
+    write = Call("write", {"path": "approved.txt", "content": "<!here> *x*"})
+    model.script, thread = in_order(Reply(calls=[write]), Reply("Written.")), "C2/100.1"
+    await slack.post(headrace.url, slack.event("C2", f"<@{BOT_USER}> go", ts="100.1"))
+    request = await slack.wait_for_buttons(thread)
+    buttons = dict(request.buttons)
+    assert '"<!here> *x*"' in request.text
+
+    await slack.post(headrace.url, slack.press(request, buttons["Approve"], user="U1"))
+    assert "Only the owner" in (await slack.wait_for_texts(thread, 2))[1]
+    assert request.buttons
+    await slack.post(headrace.url, slack.press(request, buttons["Approve"], user="U2"))
+    assert (await slack.wait_for_texts(thread, 4))[2:] == ["Approved.", "Written."]
+    await slack.post(headrace.url, slack.press(request, buttons["Deny"], user="U2"))
+    assert "Nothing is waiting" in (await slack.wait_for_texts(thread, 5))[4]
+    assert not request.buttons
+    assert [file.read_text() for file in headrace.home.rglob("approved.txt")] == ["<!here> *x*"]
+
+
+async def test_choices_that_no_chat_could_show_are_refused(headrace):
+    for choice in ({"label": "Go", "command": "hello"}, {"label": "", "command": "/stop"}):
+        event = {"type": "reply.requested", "payload": {"text": "Well?", "choices": [choice]}}
+        assert (await headrace.http.post("/streams/telegram/1", json=event)).status_code == 422
+
+
+async def test_a_document_is_saved_and_the_agent_posts_it_back_in_mid_turn(headrace, telegram, model, chat):
+    finish = asyncio.Event()
+
+    async def script(request):
+        if not request.tool_results:
+            saved = re.search(r"attachments/[\w.-]+csv", request.last_user_text)[0]
+            return Reply(calls=[Call("post", {"text": "Here", "file": name}) for name in (saved, "../x")])
+        await finish.wait()
+        return Reply(" | ".join(request.tool_results))
+
+    model.script, telegram.files["sheet"] = script, b"a,b\r\n1,2\r\n"
+    document = {"file_id": "sheet", "file_name": "../my sheet.csv", "mime_type": "text/csv"}
+    await telegram.post(headrace.url, telegram.update(chat, document=document, caption="Look"))
+
+    assert await telegram.wait_for_texts(chat) == ["Here"]
+    assert telegram.sent(chat)[0].arguments["document"][1] == telegram.files["sheet"]
+    finish.set()
+    assert re.fullmatch(r"Sent\. \| .*Outside the workspace.*", (await telegram.wait_for_texts(chat, 2))[1])
+    [posted] = await headrace.events(f"/telegram/{chat}", "reply.requested")
+    assert posted["cause"] == (await headrace.events(f"/telegram/{chat}", "model.answered"))[0]["offset"]
+
+
+async def test_voice_notes_are_transcribed_and_a_lost_file_is_explained(
+    headrace, telegram, slack, model, chat
+):
+    telegram.files["note"], slack.files["F1"], model.transcript = b"OggS one", b"webm two", "Buy some milk."
+    await telegram.post(headrace.url, telegram.update(chat, voice={"file_id": "note"}))
+    await telegram.wait_for_texts(chat)
+    assert "Buy some milk." in model.requests[-1].last_user_text
+
+    clip = {"id": "F1", "name": "clip.webm", "mimetype": "audio/webm", "subtype": "slack_audio"}
+    await slack.post(headrace.url, slack.event(f"D{chat}", subtype="file_share", files=[clip]))
+    await slack.wait_for_texts(f"D{chat}")
+    assert "Buy some milk." in model.requests[-1].last_user_text
+    assert model.recordings == [b"OggS one", b"webm two"]
+
+    telegram.fail("getFile", "", Refusal("Bad Request: file is too big"))
+    await telegram.post(headrace.url, telegram.update(chat, document={"file_id": "huge"}))
+    await telegram.wait_for_texts(chat, 2)
+    assert "file is too big" in model.requests[-1].last_user_text
 
 
 async def test_commands_are_answered_without_the_model(headrace, telegram, model, chat):

@@ -7,12 +7,14 @@ import pytest
 from headrace.events.delivery import ReplyDelayed, ReplyDelivered
 from tests.channels.rig import running
 from tests.fakes.chat import Refusal
-from tests.fakes.model import FakeModel, Reply
+from tests.fakes.model import Call, FakeModel, Reply
+from tests.fakes.slack import BOT_USER, FakeSlack
 from tests.fakes.telegram import FakeTelegram
-from tests.support.deployment import Deployment
+from tests.support.deployment import Deployment, until
 from tests.support.kafka import KafkaBroker
 
 QUICK_TAKEOVER = {"HEADRACE_SESSION_TIMEOUT_SECONDS": "2"}
+OWNERS = {"HEADRACE_TELEGRAM_OWNER": "1", "HEADRACE_SLACK_OWNER": "U1"}
 
 
 @pytest.fixture
@@ -102,6 +104,40 @@ async def test_g1_updates_replayed_after_a_kill_get_one_reply_each(tmp_path, env
         assert telegram.texts(1)[:2] == ["first", "second"]
         assert len(await headrace.events("/telegram/1", "message.received")) == 2
         assert len(await headrace.events("/telegram/1", "turn.completed")) == 2
+
+
+async def test_g3_a_button_pressed_after_a_kill_runs_the_call_once(tmp_path, env, telegram):
+    """By polling and by Socket Mode, in a forum topic and in a thread."""
+    call = Call("bash", {"command": "echo x >> count.txt"})
+    async with (
+        FakeSlack(socket_mode=True) as slack,
+        FakeModel(lambda request: Reply("Ran it.") if request.tool_results else Reply(calls=[call])) as model,
+        Deployment(tmp_path, env | slack.env | model.env | OWNERS) as headrace,
+    ):
+        headrace.configure('[tools.policy]\nbash = "ask"')
+        process = await headrace.up()
+        telegram.offer(
+            telegram.update(-5, "@headrace_bot go", user=2, is_topic_message=True, message_thread_id=7)
+        )
+        await slack.push(slack.event("C1", f"<@{BOT_USER}> go", ts="100.1", user="U2"))
+        in_topic, in_thread = await telegram.wait_for_buttons(-5), await slack.wait_for_buttons("C1/100.1")
+        for path in ("/telegram/-5/7", "/slack/T1/C1/100.1"):
+            await headrace.wait_for(path, "reply.delivered")
+        process.kill()
+
+        telegram.offer(*[telegram.press(in_topic, in_topic.buttons["Approve"], user=1)] * 2)
+        await until(lambda: not slack.sockets)
+        await headrace.up()
+        press = slack.press(in_thread, in_thread.buttons["Approve"], user="U1")
+        envelopes = {await slack.push(press) for _ in range(2)}
+
+        assert (await telegram.wait_for_texts(-5, 3))[1:] == ["Approved.", "Ran it."]
+        assert (await slack.wait_for_texts("C1/100.1", 3))[1:] == ["Approved.", "Ran it."]
+        await slack.until(lambda: envelopes <= slack.acknowledged)
+        assert [file.read_text() for file in headrace.home.rglob("count.txt")] == ["x\n"] * 2
+        assert not (in_topic.buttons or in_thread.buttons or telegram.open_queries)
+        audit = await headrace.cli("audit")
+        assert audit.returncode == 0, audit.stdout + audit.stderr
 
 
 async def test_g6_delivery_carries_on_after_the_broker_is_killed(tmp_path, telegram):

@@ -39,7 +39,7 @@ def delegated(**limits):
 
 def test_an_approval_is_for_one_call_and_from_the_right_people():
     story, request = awaiting_approval(approvers=["slack:U2"])
-    assert '````\n{"code": "```"}\n````' in request.text
+    assert '```\n{"code": "\\u0060\\u0060\\u0060"}\n```' in request.text
     assert story.say(f"/approve {request.approval_id}", sender="slack:U1") == [Wait(request.expires_at)]
 
     assert isinstance(story.say(f"/approve {request.approval_id}", sender="slack:U2")[0], RunTool)

@@ -26,6 +26,9 @@ class Call:
     text: str = ""
     """What a reader sees, once the platform has accepted the call."""
     is_accepted: bool = False
+    message_id: str = ""
+    buttons: dict[str, str] = field(default_factory=dict)
+    """The data of each button that the message has now, by label."""
 
 
 @dataclass
@@ -85,6 +88,14 @@ class FakeChat:
 
     def calls_of(self, method: str, chat: object = "") -> list[Call]:
         return [call for call in self.calls if call.method == method and call.chat == str(chat)]
+
+    def message(self, chat: str, message_id: object) -> Call | None:
+        """Slack names a message by its channel, whichever thread it is in."""
+        sent = (call for name, calls in self._sent.items() if name.split("/")[0] == chat for call in calls)
+        return next((call for call in sent if call.message_id == str(message_id)), None)
+
+    async def wait_for_buttons(self, chat: object) -> Call:
+        return await self.until(lambda: next((call for call in self.sent(chat) if call.buttons), None), chat)
 
     async def wait_for_texts(self, chat: object, count: int = 1) -> list[str]:
         """All the chat's messages, once there are at least `count`."""

@@ -7,6 +7,7 @@ import re
 import secrets
 import time
 from typing import Any
+from urllib.parse import urlencode
 
 from aiohttp import web
 
@@ -31,6 +32,28 @@ def visible_text(text: str) -> str:
     return text.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
 
 
+def _render(message: Call, arguments: Json) -> None:
+    """With blocks, `text` shows only in notifications."""
+    text, sections, buttons = visible_text(arguments["text"]), [], []
+    if arguments.get("link_names") or arguments.get("parse") == "full":
+        raise Refusal("bare_names_would_ping")
+    for block in arguments.get("blocks", ()):
+        if block["type"] == "actions":
+            buttons += block["elements"]
+        elif block["type"] != "section" or len(block["text"]["text"]) > 3000:
+            raise Refusal("invalid_blocks")
+        elif block["text"]["type"] == "mrkdwn" and not block["text"].get("verbatim"):
+            raise Refusal("bare_names_would_ping")
+        else:
+            sections.append(visible_text(block["text"]["text"]))
+    if len({button["action_id"] for button in buttons}) < len(buttons) or not all(
+        1 <= len(button["text"]["text"]) <= 75 and len(button["value"]) <= 2000 for button in buttons
+    ):
+        raise Refusal("invalid_blocks")
+    message.text = "\n".join(sections) if arguments.get("blocks") else text
+    message.buttons = {button["text"]["text"]: button["value"] for button in buttons}
+
+
 class FakeSlack(FakeChat):
     """Chats are named `CHANNEL`, or `CHANNEL/THREAD`."""
 
@@ -47,6 +70,7 @@ class FakeSlack(FakeChat):
         self.threads: dict[str, list[Json]] = {}
         self.sockets: list[web.WebSocketResponse] = []
         self.acknowledged: set[str] = set()
+        self.statuses: dict[str, str] = {}
         self._ids = itertools.count(100)
 
     @property
@@ -80,6 +104,22 @@ class FakeSlack(FakeChat):
             "event": event | fields,
         }
 
+    def press(self, message: Call, value: str, *, user: str = "U1", **fields: Any) -> Json:
+        """The interaction for a button under a message that the bot sent."""
+        channel, _, thread = message.chat.partition("/")
+        return {
+            "type": "block_actions",
+            "api_app_id": "A1",
+            "team": {"id": TEAM},
+            "user": {"id": user},
+            "channel": {"id": channel},
+            "container": {"type": "message", "message_ts": message.message_id},
+            "message": {"ts": message.message_id} | ({"thread_ts": thread} if thread else {}) | fields,
+            "actions": [
+                {"action_id": "choice-0", "value": value, "action_ts": f"1700000002.{next(self._ids)}"}
+            ],
+        }
+
     def signed(self, body: bytes, age_seconds: int = 0) -> dict[str, str]:
         sent_at = str(int(time.time()) - age_seconds)
         signature = hmac.new(self.signing_secret.encode(), f"v0:{sent_at}:".encode() + body, "sha256")
@@ -91,8 +131,11 @@ class FakeSlack(FakeChat):
 
     async def post(self, headrace_url: str, event: Json, retry: int = 0) -> int:
         """Deliver by the Events API. Returns the status."""
-        body = json.dumps(event).encode()
-        headers = self.signed(body) | ({"X-Slack-Retry-Num": str(retry)} if retry else {})
+        body, headers = json.dumps(event).encode(), {"X-Slack-Retry-Num": str(retry)} if retry else {}
+        if event.get("type") == "block_actions":
+            body = urlencode({"payload": body}).encode()
+            headers["Content-Type"] = "application/x-www-form-urlencoded"
+        headers = self.signed(body) | headers
         async with self.client.post(f"{headrace_url}/webhooks/slack", data=body, headers=headers) as answer:
             await answer.read()
             return answer.status
@@ -101,7 +144,8 @@ class FakeSlack(FakeChat):
         """Deliver by Socket Mode. Returns the envelope's id."""
         envelope_id = secrets.token_hex(8)
         socket = (await self.until(lambda: self.sockets))[-1]
-        await socket.send_json({"type": "events_api", "envelope_id": envelope_id, "payload": event})
+        kind = "interactive" if event.get("type") == "block_actions" else "events_api"
+        await socket.send_json({"type": kind, "envelope_id": envelope_id, "payload": event})
         return envelope_id
 
     def routes(self) -> list[web.RouteDef]:
@@ -123,10 +167,18 @@ class FakeSlack(FakeChat):
         arguments = call.arguments
         match call.method:
             case "chat.postMessage":
-                if arguments.get("link_names") or arguments.get("parse") == "full":
-                    raise Refusal("bare_names_would_ping")
-                call.text = visible_text(arguments["text"])
-                return {"ts": f"1700000001.{next(self._ids):06}"}
+                _render(call, arguments)
+                call.message_id = f"1700000001.{next(self._ids):06}"
+                self.statuses.pop(call.chat, None)
+                return {"ts": call.message_id}
+            case "chat.update":
+                if not (message := self.message(call.chat, arguments["ts"])):
+                    raise Refusal("message_not_found")
+                _render(message, arguments)
+            case "assistant.threads.setStatus":
+                if not arguments.get("thread_ts"):
+                    raise Refusal("invalid_thread_ts")
+                self.statuses[call.chat] = arguments["status"]
             case "auth.test":
                 return {"user_id": BOT_USER, "team_id": TEAM}
             case "users.info":

@@ -58,6 +58,15 @@ def _parse_html(markup: str) -> str:
     return "".join(pieces)
 
 
+def _buttons(arguments: Json) -> dict[str, str]:
+    buttons = [
+        button for row in arguments.get("reply_markup", {}).get("inline_keyboard", ()) for button in row
+    ]
+    if not all(button["text"] and 1 <= len(button["callback_data"].encode()) <= 64 for button in buttons):
+        raise Refusal("Bad Request: BUTTON_DATA_INVALID")
+    return {button["text"]: button["callback_data"] for button in buttons}
+
+
 class FakeTelegram(FakeChat):
     """`async with FakeTelegram() as telegram`, then give `telegram.env` to Headrace.
 
@@ -74,6 +83,8 @@ class FakeTelegram(FakeChat):
         self.webhook_url = ""
         self.files: dict[str, bytes] = {}
         self.unconfirmed: list[Json] = []
+        self.open_queries: set[str] = set()
+        self.toasts: dict[str, str] = {}
         self._ids = itertools.count(100)
         self._poll: asyncio.Event | None = None
 
@@ -98,6 +109,17 @@ class FakeTelegram(FakeChat):
             "from": {"id": user or abs(chat), "is_bot": False, "first_name": f"User{user or abs(chat)}"},
         }
         return {"update_id": number, kind: message | ({"text": text} if text else {}) | fields}
+
+    def press(self, message: Call, data: str, *, user: int = 0, **fields: Any) -> Json:
+        """The update for a button under a message that the bot sent."""
+        chat, topic = int(message.chat), message.arguments.get("message_thread_id")
+        update = self.update(chat, message.text, user=user)
+        shown = update.pop("message")
+        query = {"id": f"query{update['update_id']}", "from": shown["from"], "data": data}
+        shown |= {"message_id": int(message.message_id), "from": BOT}
+        shown |= {"message_thread_id": topic, "is_topic_message": True} if topic else {}
+        self.open_queries.add(query["id"])
+        return update | {"callback_query": query | {"message": shown | fields}}
 
     async def post(self, headrace_url: str, update: Json) -> int:
         """Deliver by webhook. Returns the status."""
@@ -138,10 +160,23 @@ class FakeTelegram(FakeChat):
                 call.text = visible_text(arguments["text"], arguments.get("parse_mode"))
                 if not call.text.strip():
                     raise Refusal("Bad Request: text must be non-empty")
-                return {"message_id": next(self._ids)}
+                return self._post(call)
             case "sendPhoto" | "sendDocument":
                 call.text = visible_text(arguments.get("caption", ""), arguments.get("parse_mode"), 1024)
-                return {"message_id": next(self._ids)}
+                return self._post(call)
+            case "editMessageReplyMarkup":
+                if not (message := self.message(call.chat, arguments["message_id"])):
+                    raise Refusal("Bad Request: message to edit not found")
+                if message.buttons == _buttons(arguments):
+                    raise Refusal("Bad Request: message is not modified")
+                message.buttons = _buttons(arguments)
+            case "answerCallbackQuery":
+                if arguments["callback_query_id"] not in self.open_queries:
+                    raise Refusal("Bad Request: query is too old and response timeout expired")
+                if len(arguments.get("text", "")) > 200:
+                    raise Refusal("Bad Request: MESSAGE_TOO_LONG")
+                self.open_queries.remove(arguments["callback_query_id"])
+                self.toasts[arguments["callback_query_id"]] = arguments.get("text", "")
             case "sendMessageDraft":
                 if arguments["chat_id"] < 0 or not arguments["draft_id"]:
                     raise Refusal("Bad Request: drafts need a private chat and an id")
@@ -166,11 +201,18 @@ class FakeTelegram(FakeChat):
                 raise Refusal("Not Found: method not found", 404)
         return True
 
+    def _post(self, call: Call) -> Json:
+        call.buttons, call.message_id = _buttons(call.arguments), str(next(self._ids))
+        return {"message_id": int(call.message_id)}
+
     async def _get_updates(self, arguments: Json) -> list[Json]:
         if self.webhook_url:
             raise Refusal("Conflict: can't use getUpdates method while webhook is active", 409)
         self.unconfirmed = [
-            kept for kept in self.unconfirmed if kept["update_id"] >= arguments.get("offset", 0)
+            kept
+            for kept in self.unconfirmed
+            if kept["update_id"] >= arguments.get("offset", 0)
+            and not kept.keys().isdisjoint(arguments.get("allowed_updates") or kept)
         ]
         if self._poll:
             self._poll.set()

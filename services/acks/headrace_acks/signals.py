@@ -32,9 +32,24 @@ class _Chat:
     """When the latest reply was published."""
     quiet_until: float = 0
     typed_at: float = -math.inf
+    refresh_at: float = 0
+    """Until then, what `show_typing` showed needs no renewing."""
     drafted_at: float = -math.inf
+    showing: tuple[int, int] | None = None
+    """While typing may be visible: when its signal was sent, and when the platform had it."""
+    must_clear: bool = False
     waiting: tuple[int, ActivitySignalled] | None = None
     is_calling: bool = False
+    has_ended: bool = False
+
+    def compare_with_reply(self) -> None:
+        """A reply clears the typing that came before it, but not a call that it overtook."""
+        if self.showing and self.showing[0] <= self.replied_at_ms:
+            self.must_clear = self.replied_at_ms <= self.showing[1]
+            self.showing, self.refresh_at = None, 0
+
+    def owes_clearing(self) -> bool:
+        return self.must_clear or (self.has_ended and self.showing is not None)
 
 
 class Signals:
@@ -45,9 +60,11 @@ class Signals:
         self._calls: set[asyncio.Task[None]] = set()
 
     def note_reply(self, path: str, time_ms: int) -> None:
-        if self._channels.serving(path):
+        if channel := self._channels.serving(path):
             chat = self._chat(path)
             chat.replied_at_ms = max(chat.replied_at_ms, time_ms)
+            chat.compare_with_reply()
+            self._attend(channel, path, chat)
 
     def note_input(self, event: Event) -> bool:
         """Whether this announces an input that was announced before, and so is a redelivery."""
@@ -64,13 +81,15 @@ class Signals:
         if channel is None or not isinstance(signal, ActivitySignalled) or self.note_input(event):
             return
         chat = self._chat(event.path)
-        if signal.has_ended:
-            chat.waiting = None
-            return
-        chat.waiting = event.time, signal
-        if not chat.is_calling and len(self._calls) < MAX_CALLS_IN_FLIGHT:
+        chat.has_ended = signal.has_ended
+        chat.waiting = None if signal.has_ended else (event.time, signal)
+        self._attend(channel, event.path, chat)
+
+    def _attend(self, channel: Channel, path: str, chat: _Chat) -> None:
+        has_work = chat.waiting or chat.owes_clearing()
+        if has_work and not chat.is_calling and len(self._calls) < MAX_CALLS_IN_FLIGHT:
             chat.is_calling = True
-            call = asyncio.create_task(self._show_waiting(channel, event.path, chat))
+            call = asyncio.create_task(self._show_waiting(channel, path, chat))
             self._calls.add(call)
             call.add_done_callback(self._calls.discard)
 
@@ -83,14 +102,10 @@ class Signals:
         return self._chats.get(path) or self._chats.setdefault(path, _Chat())
 
     async def _show_waiting(self, channel: Channel, path: str, chat: _Chat) -> None:
-        while chat.waiting:
-            (time_ms, signal), chat.waiting = chat.waiting, None
-            is_stale = time_ms <= chat.replied_at_ms or time_ms < now_ms() - MAX_SIGNAL_AGE_MS
-            outcome = "dropped"
+        while chat.waiting or chat.owes_clearing():
             try:
-                if not is_stale and monotonic() >= chat.quiet_until:
-                    async with asyncio.timeout(CALL_TIMEOUT_SECONDS):
-                        outcome = "shown" if await _show(channel, path, chat, signal) else "dropped"
+                async with asyncio.timeout(CALL_TIMEOUT_SECONDS):
+                    outcome = await _next_call(channel, path, chat)
             except Exception as error:
                 outcome, is_expected = "failed", isinstance(error, ChannelError | TimeoutError)
                 logger.info("a signal to %s failed: %r", path, error, exc_info=not is_expected)
@@ -98,6 +113,23 @@ class Signals:
                     chat.quiet_until = monotonic() + error.retry_after_seconds
             _signals.labels(outcome).inc()
         chat.is_calling = False
+
+
+async def _next_call(channel: Channel, path: str, chat: _Chat) -> str:
+    is_quiet = monotonic() < chat.quiet_until
+    if chat.owes_clearing() or not chat.waiting:
+        chat.must_clear, chat.showing, chat.refresh_at = False, None, 0
+        if is_quiet:
+            return "dropped"
+        await channel.clear_typing(path)
+        return "cleared"
+    (time_ms, signal), chat.waiting = chat.waiting, None
+    is_stale = time_ms <= chat.replied_at_ms or time_ms < now_ms() - MAX_SIGNAL_AGE_MS
+    if is_stale or is_quiet or not await _show(channel, path, chat, signal):
+        return "dropped"
+    chat.showing = time_ms, now_ms()
+    chat.compare_with_reply()
+    return "shown"
 
 
 async def _show(channel: Channel, path: str, chat: _Chat, signal: ActivitySignalled) -> bool:
@@ -110,9 +142,9 @@ async def _show(channel: Channel, path: str, chat: _Chat, signal: ActivitySignal
             return False
         chat.drafted_at = now
         await channel.show_draft(path, signal.input_key, signal.draft)
-    elif signal.draft and now - chat.typed_at < MIN_TYPING_INTERVAL_SECONDS:
+    elif now < chat.refresh_at or (signal.draft and now - chat.typed_at < MIN_TYPING_INTERVAL_SECONDS):
         return False
     else:
-        chat.typed_at = now
+        chat.typed_at, chat.refresh_at = now, now + channel.typing_refresh_seconds
         await channel.show_typing(path)
     return True

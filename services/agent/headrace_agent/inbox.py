@@ -14,6 +14,7 @@ from headrace.kafka.large import is_part
 from headrace.kafka.log import Log
 from headrace.kafka.records import Fetched
 from headrace.paths import checked_path
+from headrace_agent.apologies import Apologies
 from headrace_agent.journal.lease import Lease
 from headrace_agent.sessions import Refused, Sessions
 
@@ -24,8 +25,8 @@ MAX_TIME_MS = 253_370_764_800_000
 
 
 class Inbox:
-    def __init__(self, log: Log, lease: Lease, sessions: Sessions) -> None:
-        self._log, self._lease, self._sessions = log, lease, sessions
+    def __init__(self, log: Log, lease: Lease, sessions: Sessions, apologies: Apologies) -> None:
+        self._log, self._lease, self._sessions, self._apologies = log, lease, sessions, apologies
         self.watermark = lease.store.progress.watermark
 
     async def take(self, record: Fetched) -> None:
@@ -39,11 +40,11 @@ class Inbox:
             await self._take_next(record)
 
     async def _take_next(self, record: Fetched) -> None:
+        event = None
         try:
             if not is_part(record):
-                await self._sessions.take(
-                    self._checked(await self._log.decode(record), record), record.offset
-                )
+                event = self._checked(await self._log.decode(record), record)
+                await self._sessions.take(event, record.offset)
         except (Unavailable, FromNewerRelease, sqlite3.Error):  # a failing disk is not the input's fault
             raise
         except Exception as error:
@@ -51,6 +52,8 @@ class Inbox:
                 raise self._lease.lane.failure from error
             reason = str(error) if isinstance(error, HeadraceError) else f"the session broke on it: {error!r}"
             await self._log.reject(record, reason)
+            if event:
+                await self._apologies.for_input(event)
         self.watermark = record.offset
         if self._lease.lane.queued_bytes > MAX_UNCOMMITTED_BYTES:
             await self._lease.lane.written()

@@ -20,6 +20,7 @@ INBOX_SECONDS = Histogram(
 )
 STEP_SECONDS = Histogram("headrace_step_seconds", "How long steps took", ["kind"], buckets=_BUCKETS)
 RETRIES = Counter("headrace_step_failures", "Failed attempts at a step", ["kind"])
+FAULTS = Counter("headrace_session_faults", "Internal errors in a session", ["place"])
 TOKENS = Counter("headrace_tokens", "Tokens, as providers counted them", ["direction"])
 COST = Counter("headrace_cost_usd", "What model calls cost, by litellm's prices")
 WINDOWS = Counter("headrace_late_context_windows", "Whether all contributors answered in time", ["outcome"])

@@ -15,7 +15,9 @@ from headrace.events import Event
 from headrace.events.codec import FromNewerRelease
 from headrace.kafka.log import Log
 from headrace.owners import Cursor
+from headrace_agent import metrics
 from headrace_agent.activity import Activity
+from headrace_agent.apologies import Apologies
 from headrace_agent.contributors import Contributors
 from headrace_agent.core.rules import Rules
 from headrace_agent.core.work import RunTool
@@ -53,7 +55,9 @@ class Partition:
         self.lease, self.store, self.crew = lease, lease.store, crew
         self.feed = Feed()
         self.sessions = Sessions(lease, log.codec, self.feed, crew.performer, crew.rules_of)
-        self.inbox = Inbox(log, lease, self.sessions)
+        self._apologies = Apologies(self.sessions, crew.channels)
+        self.sessions.on_stuck = self._apologies.for_session
+        self.inbox = Inbox(log, lease, self.sessions, self._apologies)
         self._relay = Relay(log, lease, crew.deployments)
         self._processors = Processors(lease, self.sessions, crew.deployments, crew.sandbox)
         self._contributors = Contributors(log, lease, self.sessions)
@@ -71,6 +75,7 @@ class Partition:
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._relay.run())
                 tasks.create_task(self._contributors.run())
+                tasks.create_task(self._apologies.run())
                 tasks.create_task(self._wake_sessions())
                 tasks.create_task(self._keep_house())
                 tasks.create_task(self._raise_failure())
@@ -151,6 +156,8 @@ class Partition:
             raise
         except Exception:
             logger.exception("can't load the session", extra={"path": path})
+            metrics.FAULTS.labels("load").inc()
+            self._apologies.for_session(path)
         await asyncio.sleep(0)
 
     async def _keep_house(self) -> None:

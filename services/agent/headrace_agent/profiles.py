@@ -51,7 +51,15 @@ _WITHHELD: dict[Role, tuple[str, ...]] = {
     "chat": (),
     "child": ("delegate_task", "deploy"),
     # Nobody reads the check-ins' session, so nothing may wait for an answer there, or wake it later.
-    "check-in": ("delegate_task", "ask_user", "schedule_task", "list_schedules", "cancel_schedule", "deploy"),
+    "check-in": (
+        "delegate_task",
+        "ask_user",
+        "post",
+        "schedule_task",
+        "list_schedules",
+        "cancel_schedule",
+        "deploy",
+    ),
 }
 _MEMORY_TOOLS = ("remember", "recall")
 

@@ -15,6 +15,7 @@ from headrace.events import Event, Payload
 from headrace.events.plumbing import PromptStored
 from headrace.events.steps import TurnResumed
 from headrace.logs import LoggingAbout, Place
+from headrace_agent import metrics
 from headrace_agent.core.fold import fold
 from headrace_agent.core.owed import due_at, owed
 from headrace_agent.core.rules import Rules
@@ -158,6 +159,7 @@ class Runner:
         """The state may be ahead of the journal now, so it must not be used again."""
         if not self.is_stopped and not isinstance(error, Unavailable):
             logger.error("the session broke", exc_info=error, extra=self._place)
+            metrics.FAULTS.labels("core").inc()
         self.fault = self.fault or error
         self.stop()
 
@@ -188,6 +190,7 @@ class Runner:
                 return
             if not self.journal.is_closed():  # then the next owner takes the step, and nothing is amiss
                 logger.error("%s failed", step, exc_info=error, extra=self._place)
+                metrics.FAULTS.labels("step").inc()
             self._work = [Append(self._performer.breakdown(self, step), step.cause)]
         if self.running.get(step) is task:
             del self.running[step]

@@ -16,6 +16,7 @@ from headrace_agent import metrics
 from headrace_agent.core import check_ins, copies, schedules
 from headrace_agent.core.breaker import is_reaction
 from headrace_agent.core.outgoing import outgoing
+from headrace_agent.core.owed import is_past_parking
 from headrace_agent.core.rules import Rules
 from headrace_agent.core.state import Session
 from headrace_agent.feed import Feed
@@ -47,6 +48,7 @@ class Sessions:
         self.cleared_to_act = lease.cleared_to_act
         self.show_token = feed.token
         self.on_message: Callable[[Runner, int], None] = lambda *_: None
+        self.on_stuck: Callable[[str], None] = lambda _: None
         self.runners: dict[str, Runner] = {}
         self._snapshot_offsets: dict[str, int] = {}
         self._lingering: asyncio.TimerHandle | None = None
@@ -147,9 +149,12 @@ class Sessions:
                 if not runner.fault:
                     offset = self._snapshot_offsets.get(runner.path, 0)
                     snapshot_if_worthwhile(self._store, runner.path, runner.session, offset)
-                elif runner.has_written and (head := self._store.head(runner.path)) and head.due == 0:
+                elif (head := self._store.head(runner.path)) and head.due == 0:
                     # Each try journals a resumption, and the core ends a turn that has too many.
-                    broken.append(runner.path)
+                    if runner.has_written and not is_past_parking(runner.session):
+                        broken.append(runner.path)
+                    elif not isinstance(runner.fault, Unavailable):
+                        self.on_stuck(runner.path)
                 self._forget(runner)
         return broken
 

@@ -139,6 +139,8 @@ def _payload(event_type: str, fields: Any) -> Payload:
     if event_type == AgentTriggered.TYPE and not _only_has(fields, AgentTriggered):
         return AgentTriggered(text=to_json(fields).decode())
     payload = _validated(APPENDABLE[event_type], fields)
+    if isinstance(payload, ReplyRequested) and (fault := payload.fault()):
+        raise HTTPException(422, fault)
     if isinstance(payload, MessageReceived):
         if not payload.text.strip():
             raise HTTPException(422, "the message has no text")

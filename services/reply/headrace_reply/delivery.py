@@ -14,12 +14,20 @@ from functools import partial
 from aiokafka import ConsumerRecord
 from prometheus_client import Counter
 
-from headrace.channels import Channel, Channels, Part, PermanentError, TransientError, Unreachable
+from headrace.channels import (
+    Channel,
+    ChannelError,
+    Channels,
+    Part,
+    PermanentError,
+    TransientError,
+    Unreachable,
+)
 from headrace.channels.errors import pause_after
 from headrace.channels.registry import channel_name
 from headrace.clock import now_ms
 from headrace.events import Event
-from headrace.events.delivery import Receipt, ReplyDelayed, ReplyDelivered, ReplyFailed, ReplyRequested
+from headrace.events.delivery import Offer, Receipt, ReplyDelayed, ReplyDelivered, ReplyFailed, ReplyRequested
 from headrace.kafka.log import Log
 from headrace.kafka.share import Share
 from headrace.logs import place
@@ -29,6 +37,7 @@ from headrace_reply.receipts import Progress, Receipts
 # With the longest backoff, about a day.
 MAX_FAILURES_PER_PART = 1500
 MAX_BACKOFF_SECONDS = 60
+WITHDRAW_TIMEOUT_SECONDS = 5
 # Timers can fire a little early, and a retry that is early earns another wait.
 CLOCK_GRAIN_MS = 10
 # Each of these may have put a copy in the chat.
@@ -66,10 +75,13 @@ class Courier:
                 raise Unreachable(
                     f"the reply service has no settings for {channel_name(delivery.event.path)}"
                 )
-            if len(delivery.reply.text) > MAX_INLINE_FORMAT_CHARS:
+            if delivery.reply.withdraws:
+                parts = [Part()]
+            elif len(delivery.reply.text) > MAX_INLINE_FORMAT_CHARS:
                 parts = await asyncio.to_thread(channel.parts, delivery.reply)
             else:
                 parts = channel.parts(delivery.reply)
+            parts = parts[delivery.reply.first_part :]
             while progress.part < len(parts) and not progress.is_settled:
                 if progress.retry_at:
                     await self.share.sleep((progress.retry_at - now_ms()) / 1000)
@@ -88,11 +100,12 @@ class Courier:
         self, delivery: Delivery, channel: Channel | None, error: PermanentError, parts: int
     ) -> None:
         reason, part = str(error), delivery.progress.part
-        await persist(partial(self.log.reject, delivery.record, reason))
+        delivered_parts = delivery.reply.first_part + part
+        await persist(partial(self.log.reject, delivery.record, reason, delivered_parts))
         failed = ReplyFailed(position=delivery.position, part=part, parts=max(parts, 1), reason=reason)
         await self._store(delivery, failed)
         if channel and not isinstance(error, Unreachable):
-            what = "The rest of my reply" if part else "My reply"
+            what = "The rest of my reply" if delivered_parts else "My reply"
             try:
                 await channel.send(delivery.event.path, Part(f"{what} could not be delivered: {reason}."))
             except Exception as second:
@@ -108,9 +121,12 @@ class Courier:
 
 
 async def _attempt(channel: Channel, delivery: Delivery, parts: list[Part]) -> Receipt:
-    progress, position = delivery.progress, delivery.position
+    progress, position, part = delivery.progress, delivery.position, parts[delivery.progress.part]
+    if delivery.reply.withdraws:
+        await _withdraw(channel, delivery.event, delivery.reply.withdraws)
+        return ReplyDelivered(position=position)
     try:
-        message_id = await channel.send(delivery.event.path, parts[progress.part])
+        message_id = await channel.send(delivery.event.path, part)
     except TransientError as error:
         if progress.unknown_outcomes + error.outcome_unknown >= MAX_UNKNOWN_OUTCOMES_PER_PART:
             raise PermanentError(f"{error}, so it may or may not have arrived") from None
@@ -125,4 +141,17 @@ async def _attempt(channel: Channel, delivery: Delivery, parts: list[Part]) -> R
             retry_at=now_ms() + int(pause_seconds * 1000) + CLOCK_GRAIN_MS,
             outcome_unknown=error.outcome_unknown,
         )
-    return ReplyDelivered(position=position, part=progress.part, parts=len(parts), message_id=message_id)
+    offer = None
+    if commands := tuple(choice.command for choice in part.choices):
+        offer = Offer(message_id=message_id, commands=commands, text=part.text, markup=part.markup)
+    return ReplyDelivered(
+        position=position, part=progress.part, parts=len(parts), message_id=message_id, offer=offer
+    )
+
+
+async def _withdraw(channel: Channel, event: Event, offer: Offer) -> None:
+    """One try, so that no answer waits behind it. A press on a button that stays is told it is stale."""
+    try:
+        await asyncio.wait_for(channel.withdraw(event.path, offer), WITHDRAW_TIMEOUT_SECONDS)
+    except (ChannelError, TimeoutError) as error:
+        logger.info("can't remove a message's buttons: %r", error, extra=place(event))

@@ -8,7 +8,7 @@ from headrace.audit.history import History, Place
 from headrace.audit.report import Report, Violation
 from headrace.events import Event
 from headrace.events.codec import Undecodable
-from headrace.events.delivery import ReplyRequested
+from headrace.events.delivery import OfferWithdrawn, ReplyRequested
 from headrace.events.memory import CheckInReported
 from headrace.events.plumbing import PartitionCheckpointed
 from headrace.events.steps import Ending
@@ -145,6 +145,8 @@ def _speaks(event: Event) -> bool:
     payload = event.payload
     if isinstance(payload, ReplyRequested):
         has_content = bool(payload.text or payload.files)
+    elif isinstance(payload, OfferWithdrawn):
+        has_content = True
     elif isinstance(payload, CheckInReported):
         has_content = payload.to == event.path
     else:

@@ -3,14 +3,14 @@
 import hmac
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Protocol, Self
 
 import orjson
 
 from headrace.channels.errors import PermanentError, WebhookRefused
 from headrace.channels.http import Http
-from headrace.events.delivery import File, ReplyRequested
+from headrace.events.delivery import Choice, File, Offer, ReplyRequested
 from headrace.events.inputs import Attachment, CommandReceived, MessageReceived, parse_command
 from headrace.settings import CommaList, Environment
 
@@ -52,6 +52,7 @@ class Part:
     """The text in the platform's format, where it has any styling."""
     file: File | None = None
     reply_to: str = ""
+    choices: tuple[Choice, ...] = ()
 
 
 class Webhook(NamedTuple):
@@ -74,8 +75,11 @@ class Webhook(NamedTuple):
 class Intake(Protocol):
     """Ingest, as a channel sees it."""
 
-    async def accept(self, incoming: Incoming) -> None:
-        """Confirm to the platform only after this returns. Raises Unavailable if Kafka is down."""
+    async def accept(self, incoming: Incoming) -> bool:
+        """Whether it was let in. Confirm to the platform only after this returns.
+
+        Raises Unavailable if Kafka is down.
+        """
 
     def report(self, problem: str | None) -> None:
         """Say why the channel has lastingly stopped hearing, or that it hears again."""
@@ -89,6 +93,8 @@ class Channel(ABC):
     audience: Audience
     exclusive_listener: str = ""
     """Of the processes whose channels set the same text here, only one runs `listen` at a time."""
+    typing_refresh_seconds: float = 0
+    """The least time between calls of `show_typing`, unless a reply came between them."""
 
     @classmethod
     @abstractmethod
@@ -122,12 +128,20 @@ class Channel(ABC):
     async def send(self, path: str, part: Part) -> str:
         """Returns the platform's id for the message. Raises TransientError or PermanentError."""
 
+    async def withdraw(self, path: str, offer: Offer) -> None:
+        """Take the buttons off a part that was sent with `choices`."""
+        return
+
     async def show_seen(self, path: str, message_id: str) -> None:
         """A message has just arrived."""
         await self.show_typing(path)
 
     async def show_typing(self, path: str) -> None:
         """Called every few seconds during a turn. What it shows must lapse by itself."""
+        return
+
+    async def clear_typing(self, path: str) -> None:
+        """Called if no reply is coming to clear it, or if the reply may have got there first."""
         return
 
     def has_drafts(self, path: str) -> bool:
@@ -144,3 +158,14 @@ def utterance(message: MessageReceived) -> MessageReceived | CommandReceived:
     if command is None:
         return message
     return CommandReceived(name=command[0], argument=command[1], message_id=message.message_id)
+
+
+def pressed(data: str, message_id: str) -> CommandReceived | None:
+    """What a button asks for. A client can send any data, so it counts for no more than if it were typed."""
+    said = utterance(MessageReceived(text=data, message_id=message_id))
+    return said if isinstance(said, CommandReceived) else None
+
+
+def with_choices(parts: list[Part], choices: tuple[Choice, ...]) -> list[Part]:
+    """Buttons go last, so that nobody decides before they have been shown everything."""
+    return [*parts[:-1], replace(parts[-1], choices=choices)] if parts and choices else parts

@@ -1,10 +1,16 @@
 """What goes out to a user, and what became of it. The session's path is the address."""
 
+from pydantic import Field
+
 from headrace.events.envelope import Payload, Value
-from headrace.events.inputs import Input
+from headrace.events.inputs import Input, parse_command
 
 POSITION_HEADER = "position"
 """In `replies`: the journal position of the reply, in decimal."""
+# The least that Telegram and Slack allow.
+MAX_CHOICES = 8
+MAX_LABEL_CHARS = 75
+MAX_COMMAND_BYTES = 64
 
 
 class File(Value):
@@ -18,6 +24,18 @@ class Choice(Value):
 
     label: str
     command: str
+    expires_at: int = 0
+    """When the command stops being of use, if that is known."""
+
+
+class Offer(Value):
+    """A message in a chat that has buttons."""
+
+    message_id: str
+    commands: tuple[str, ...]
+    text: str = ""
+    markup: str = ""
+    """With `text`, what the message says, since Slack can't change its buttons alone."""
 
 
 class ReplyRequested(Input):
@@ -29,6 +47,30 @@ class ReplyRequested(Input):
     files: tuple[File, ...] = ()
     choices: tuple[Choice, ...] = ()
     reply_to: str = ""
+    first_part: int = Field(default=0, ge=0)
+    """How many parts an earlier attempt delivered."""
+    withdraws: Offer | None = None
+    """Send nothing, and take the buttons off this message."""
+
+    def fault(self) -> str | None:
+        """Why a chat could not show this."""
+        if self.choices and not self.text.strip():
+            return "choices need a text"
+        if len(self.choices) > MAX_CHOICES:
+            return f"a reply has at most {MAX_CHOICES} choices"
+        for choice in self.choices:
+            if not (choice.label.strip() and len(choice.label) <= MAX_LABEL_CHARS):
+                return f"a choice's label has 1 to {MAX_LABEL_CHARS} characters"
+            if not parse_command(choice.command) or len(choice.command.encode()) > MAX_COMMAND_BYTES:
+                return f"a choice's command is a chat command of up to {MAX_COMMAND_BYTES} bytes"
+        return None
+
+
+class OfferWithdrawn(Payload):
+    """The approval that a message asks for is settled, so its buttons are to go."""
+
+    TYPE = "offer.withdrawn"
+    offer: Offer
 
 
 class Receipt(Input):
@@ -45,6 +87,8 @@ class ReplyDelivered(Receipt):
 
     TYPE = "reply.delivered"
     message_id: str = ""
+    offer: Offer | None = None
+    """If the part had buttons."""
 
 
 class ReplyDelayed(Receipt):

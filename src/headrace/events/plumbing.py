@@ -75,3 +75,5 @@ class RecordRejected(Payload):
     key: bytes
     value: bytes
     fingerprint: str
+    delivered_parts: int = 0
+    """Of a reply, so that a redrive starts at the next."""

@@ -5,6 +5,8 @@ import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 
+from prometheus_client import Counter
+
 from headrace.clock import now_ms
 from headrace.errors import Unavailable
 from headrace.events import Event
@@ -24,6 +26,7 @@ MAX_QUEUED_BYTES_PER_PARTITION = 128 * 2**20
 MAX_DEAD_KEY_BYTES = 4096
 
 logger = logging.getLogger(__name__)
+_dead_letters = Counter("headrace_dead_letters", "Records that were set aside, by their topic", ["topic"])
 
 
 class Log:
@@ -66,7 +69,7 @@ class Log:
             return event
         return await large.join(self.reader, self.codec, event.payload, partition)
 
-    async def reject(self, record: Fetched, reason: str) -> None:
+    async def reject(self, record: Fetched, reason: str, delivered_parts: int = 0) -> None:
         """Copy a record to `dead-letters`."""
         logger.warning(
             "dead letter from %s[%d] at %d: %s", record.topic, record.partition, record.offset, reason
@@ -79,11 +82,13 @@ class Log:
             key=record.key or b"",
             value=record.value or b"",
             fingerprint=header(record, SCHEMA_HEADER),
+            delivered_parts=delivered_parts,
         )
         event = Event(time=now_ms(), provenance="log", payload=rejected)
         lane = self.shared_lane(self.topics.dead_letters, record.partition)
         lane.add(record_of(self.codec, rejected.key[:MAX_DEAD_KEY_BYTES], event))
         await lane.written()
+        _dead_letters.labels(record.topic).inc()
 
     def shared_lane(self, topic: str, partition: int) -> Lane:
         """The process's lane to a partition. Raises Unavailable rather than queue without end."""

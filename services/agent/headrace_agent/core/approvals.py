@@ -1,10 +1,14 @@
 """Calls that wait for a person. Waiting is only a due time in the journal, so it costs nothing."""
 
 import hashlib
+import json
 import re
+from collections.abc import Iterable
 
 from headrace.events import Event
 from headrace.events.approvals import ApprovalDecided, ApprovalRequested, QuestionAsked
+from headrace.events.delivery import ReplyRequested
+from headrace.events.inputs import CommandReceived
 from headrace.paths import parent_of
 from headrace_agent.core.results import finish
 from headrace_agent.core.rules import Rules
@@ -14,6 +18,11 @@ from headrace_agent.core.work import Append, Wait
 
 # Nobody can judge what they are not shown, so longer arguments are refused.
 MAX_SHOWN_CHARS = 20_000
+
+# Python calls these printable, but they draw nothing: joiners, fillers, variation selectors.
+_BLANK = re.compile(
+    "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]"
+)
 
 
 @on(ApprovalRequested)
@@ -27,8 +36,22 @@ def _approval_decided(session: Session, event: Event, decision: ApprovalDecided)
     call = undecided(session).get(decision.approval_id)
     if call and call.approval and event.time < call.approval.expires_at:
         call.is_approved = decision.approved
+    for child in session.children.values():
+        child.approvals.pop(decision.approval_id, None)
     for command in session.commands:
         command.is_done |= command.offset == event.cause
+
+
+@on(ReplyRequested)
+def _child_asked(session: Session, event: Event, reply: ReplyRequested) -> None:
+    if reply.choices and (child := session.children.get(event.provenance.removeprefix("session:"))):
+        child.approvals[approval_in(choice.command for choice in reply.choices)] = reply.choices[0].expires_at
+
+
+@on(CommandReceived)
+def _childrens_requests_expired(session: Session, event: Event, _: CommandReceived) -> None:
+    for child in session.children.values():
+        child.approvals = {asked: until for asked, until in child.approvals.items() if event.time < until}
 
 
 @on(QuestionAsked)
@@ -43,10 +66,22 @@ def undecided(session: Session) -> dict[str, Call]:
     return {c.approval.approval_id: c for c in calls if c.approval and c.is_approved is None and not c.result}
 
 
+def is_waiting_on(session: Session, approval_id: str) -> bool:
+    return approval_id in undecided(session) or any(
+        approval_id in child.approvals and not child.ended_at for child in session.children.values()
+    )
+
+
+def approval_in(commands: Iterable[str]) -> str:
+    """The id that these buttons decide on, or nothing."""
+    return next((text.removeprefix("/approve ") for text in commands if text.startswith("/approve ")), "")
+
+
 def owed_for_approval(session: Session, turn: Turn, index: int, now: int, rules: Rules) -> Append | Wait:
     """For a call that needs approval and doesn't have it."""
     call = turn.calls[index]
-    if len(call.request.arguments) > MAX_SHOWN_CHARS:
+    arguments = call.request.arguments
+    if not call.approval and len(_legible(arguments[: MAX_SHOWN_CHARS + 1])) > MAX_SHOWN_CHARS:
         return finish(
             turn,
             index,
@@ -83,10 +118,7 @@ def decide(session: Session, command: Command, rules: Rules) -> Append | str:
         return "Approved." if approved else "Denied."
     if not (request.has_owners_rights or request.sender in rules.limits.approvers):
         return "Only the owner, or someone whom the owner named, can decide that."
-    child = addressee(approval_id)
-    if approval_id not in undecided(session) and not any(
-        p.endswith(f"/sub/{child}") for p in session.children
-    ):
+    if not is_waiting_on(session, approval_id):
         return "Nothing is waiting under that id. It may have been decided, or have expired."
     return Append(
         ApprovalDecided(approval_id=approval_id, approved=approved, by=request.sender), command.offset
@@ -105,15 +137,24 @@ def _has_spoken_since(session: Session, call: Call, sender: str | None) -> bool:
     )
 
 
+def _legible(arguments: str) -> str:
+    """The same JSON, with escapes for what a chat would hide, reorder or take for the end of the block."""
+
+    def shown(character: str) -> str:
+        is_visible = character in "\n\t" or (character.isprintable() and not _BLANK.match(character))
+        return character if is_visible else json.dumps(character)[1:-1].replace("\x7f", "\\u007f")
+
+    return re.sub("`{3,}", lambda run: "\\u0060" * len(run[0]), "".join(map(shown, arguments)))
+
+
 def _request(session: Session, turn: Turn, index: int, expires_at: int) -> ApprovalRequested:
     call = turn.calls[index].request
     subject = f"{session.path}#{session.incarnation}#{turn.answered_at}#{index}#{call.name}#{call.arguments}"
     approval_id = hashlib.sha256(subject.encode()).hexdigest()[:10]
     if parent_of(session.path):
         approval_id = f"{session.path.rpartition('/')[2]}-{approval_id}"
-    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", call.arguments)), default=0))
     return ApprovalRequested(
-        text=f"May I run `{call.name}` with this?\n{fence}\n{call.arguments}\n{fence}\n"
+        text=f"May I run `{call.name}` with this?\n```\n{_legible(call.arguments)}\n```\n"
         f"`/approve {approval_id}` or `/deny {approval_id}`",
         settles=tuple(turn.keys),
         reply_to=turn.reply_to,

@@ -12,6 +12,7 @@ from headrace_agent.core import (  # noqa: F401
     copies,
     late_context,
     memory,
+    offers,
     schedules,
     turns,
 )

@@ -3,7 +3,7 @@
 from headrace.events import Event, Payload
 from headrace.events.approvals import ApprovalDecided, ApprovalRequested
 from headrace.events.between import Addressed
-from headrace.events.delivery import Choice, ReplyRequested
+from headrace.events.delivery import Choice, OfferWithdrawn, ReplyRequested
 from headrace.events.inputs import SessionErased
 from headrace.events.memory import CheckInReported
 from headrace.events.schedules import ScheduleCreated
@@ -30,9 +30,10 @@ def outgoing(event: Event) -> list[Event]:
     if parent := parent_of(event.path):
         # A child has no chat of its own, and its ending goes to the parent as a report.
         is_for_user = isinstance(payload, ScheduleCreated | ReplyRequested | ApprovalRequested)
-        return [_input(event, *parent, _reply(payload) or payload)] if is_for_user else []
+        is_news = isinstance(payload, ApprovalDecided) and not _is_relayed(event)
+        return [_input(event, *parent, _reply(payload) or payload)] if is_for_user or is_news else []
     if isinstance(payload, ApprovalDecided) and (child := addressee(payload.approval_id)):
-        return [_input(event, child_path(event.path, child), None, payload)]
+        return [] if _is_relayed(event) else [_input(event, child_path(event.path, child), None, payload)]
     reply = _reply(payload)
     return [event.model_copy(update={"payload": reply})] if reply else []
 
@@ -41,15 +42,21 @@ def _reply(payload: Payload) -> ReplyRequested | None:
     match payload:
         case ReplyRequested() if payload.text or payload.files:
             return payload
-        case ApprovalRequested(text=text, reply_to=reply_to, approval_id=approval_id):
+        case ApprovalRequested(text=text, reply_to=reply_to, approval_id=approval_id, expires_at=until):
             choices = (
-                Choice(label="Approve", command=f"/approve {approval_id}"),
-                Choice(label="Deny", command=f"/deny {approval_id}"),
+                Choice(label="Approve", command=f"/approve {approval_id}", expires_at=until),
+                Choice(label="Deny", command=f"/deny {approval_id}", expires_at=until),
             )
             return ReplyRequested(text=text, reply_to=reply_to, choices=choices)
+        case OfferWithdrawn(offer=offer):
+            return ReplyRequested(withdraws=offer)
         case Ending(text=text, reply_to=reply_to) if text:
             return ReplyRequested(text=text, reply_to=reply_to)
     return None
+
+
+def _is_relayed(event: Event) -> bool:
+    return event.provenance.startswith("session:")
 
 
 def _input(event: Event, path: str, incarnation: int | None, payload: Payload) -> Event:

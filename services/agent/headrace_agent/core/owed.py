@@ -12,6 +12,7 @@ from headrace_agent.core.children import owed_for_children
 from headrace_agent.core.commands import owed_for_commands
 from headrace_agent.core.late_context import owed_for_block
 from headrace_agent.core.memory import owed_for_memory
+from headrace_agent.core.offers import owed_withdrawal
 from headrace_agent.core.rules import Rules
 from headrace_agent.core.schedules import owed_for_schedules
 from headrace_agent.core.state import Session, Turn
@@ -42,6 +43,11 @@ def due_at(work: list[Work]) -> int | None:
     return min((item.until if isinstance(item, Wait) else 0 for item in work), default=None)
 
 
+def is_past_parking(session: Session) -> bool:
+    """Even the ending of a turn that kept breaking has failed."""
+    return session.turn is not None and session.turn.resumptions > MAX_RESUMPTIONS
+
+
 def _everything_owed(session: Session, now: int, rules: Rules) -> Iterator[Work]:
     """The most urgent first."""
     turn = session.turn
@@ -49,6 +55,8 @@ def _everything_owed(session: Session, now: int, rules: Rules) -> Iterator[Work]
         yield endings.complete(turn, turn.answer)
     if report := budgets.owed_report(session, rules.limits) or breaker.owed_pause(session):
         yield report
+    if session.offers and (withdrawal := owed_withdrawal(session)):
+        yield withdrawal
     if session.commands and (work := owed_for_commands(session, now, rules)):
         yield work
     elif turn:

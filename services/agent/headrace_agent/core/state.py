@@ -6,6 +6,7 @@ from typing import NamedTuple
 from headrace.events.approvals import ApprovalRequested, QuestionAsked
 from headrace.events.between import TaskDelegated, TaskFinished
 from headrace.events.context import Steering
+from headrace.events.delivery import Offer
 from headrace.events.inputs import OWNER_SCOPE, Attachment, CommandReceived
 from headrace.events.memory import CheckInReported, CheckInStarted
 from headrace.events.schedules import ScheduleCreated
@@ -70,6 +71,8 @@ class Child:
     """The offset of its outcome."""
     succeeded: bool = False
     outcome: str = ""
+    approvals: dict[str, int] = field(default_factory=dict)
+    """The ids that it is waiting on, and when each expires."""
 
 
 class Spending(NamedTuple):
@@ -197,6 +200,8 @@ class Session:
     schedules: dict[str, ScheduleCreated] = field(default_factory=dict)
     children: dict[str, Child] = field(default_factory=dict)
     children_started: int = 0
+    offers: dict[str, Offer] = field(default_factory=dict)
+    """Messages in the chat that have buttons, by the approval that they ask for."""
     unreported: Spending = field(default_factory=Spending)
     visit: Visit | None = None
     """Until it has been reported, with the spending."""

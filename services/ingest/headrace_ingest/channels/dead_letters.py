@@ -10,7 +10,7 @@ from headrace.clock import now_ms
 from headrace.errors import HeadraceError
 from headrace.events import Custom, Event
 from headrace.events.codec import FromNewerRelease, Undecodable
-from headrace.events.delivery import LetterRedriven
+from headrace.events.delivery import LetterRedriven, ReplyRequested
 from headrace.events.inputs import Input
 from headrace.events.plumbing import RecordRejected
 from headrace.kafka import large
@@ -65,6 +65,9 @@ class DeadLetters:
         key = f"redrive:{rejected.topic}:{rejected.partition}:{rejected.offset}"
         if rejected.topic == log.topics.inbox:
             key = event.idempotency_key or key
+        if isinstance(reply := event.payload, ReplyRequested) and rejected.delivered_parts:
+            rest = reply.model_copy(update={"first_part": rejected.delivered_parts})
+            event = event.model_copy(update={"payload": rest})
         again = {"offset": 0, "time": now_ms(), "idempotency_key": key, "cause": event.offset or event.cause}
         await log.store(log.topics.inbox, event.model_copy(update=again))
         mark = Event(

@@ -38,8 +38,10 @@ class Gate:
             self.report(None)  # listening has moved to another process, and its troubles with it
             raise
 
-    async def accept(self, incoming: Incoming) -> None:
-        messages.labels(self._channel.name, await self._route(incoming)).inc()
+    async def accept(self, incoming: Incoming) -> bool:
+        outcome = await self._route(incoming)
+        messages.labels(self._channel.name, outcome).inc()
+        return outcome == "accepted"
 
     async def _route(self, incoming: Incoming) -> str:
         sender = f"{self._channel.name}:{incoming.user_id}"
@@ -49,21 +51,21 @@ class Gate:
             if not incoming.group_id:
                 self._pairings.meet(sender, incoming.user_name, incoming.path)
             return "stranger"
+        is_owner = incoming.user_id in self._channel.audience.owner or bool(pairing and pairing.is_owner)
         if not incoming.group_id:
-            is_owner = incoming.user_id in self._channel.audience.owner or (pairing and pairing.is_owner)
-            await self._store(incoming, sender, OWNER_SCOPE if is_owner else incoming.scope)
+            await self._store(incoming, sender, OWNER_SCOPE if is_owner else incoming.scope, is_owner)
             return "accepted"
         async with self._threads.lock(incoming.path):
             has_joined = incoming.is_thread and self._threads.has_joined(incoming.path)
             if not (incoming.is_addressed or has_joined):
                 return "overheard"
             incoming = await self._channel.enrich(incoming, is_joining=incoming.is_thread and not has_joined)
-            await self._store(incoming, sender, incoming.scope)
+            await self._store(incoming, sender, incoming.scope, is_owner)
             if incoming.is_thread:
                 await self._threads.join(incoming.path)
         return "accepted"
 
-    async def _store(self, incoming: Incoming, sender: str, scope: str) -> None:
+    async def _store(self, incoming: Incoming, sender: str, scope: str, is_owner: bool) -> None:
         log, said = self._log, incoming.payload
         path, time, provenance = checked_path(incoming.path), now_ms(), f"channel:{self._channel.name}"
 
@@ -75,4 +77,5 @@ class Gate:
         if isinstance(said, MessageReceived):
             seen = ActivitySignalled(input_key=incoming.key, message_id=said.message_id, is_first=True)
             log.signal(log.topics.acks, event(seen))
-        await log.store(log.topics.inbox, event(said.model_copy(update={"sender": sender, "scope": scope})))
+        speaker = {"sender": sender, "scope": scope, "is_owner": is_owner}
+        await log.store(log.topics.inbox, event(said.model_copy(update=speaker)))

@@ -42,7 +42,8 @@ def webhook_router(receivers: Mapping[str, Receiver]) -> APIRouter:
             raise HTTPException(refusal.status, str(refusal)) from None
         except ChannelError as error:
             raise HTTPException(503, str(error)) from None
-        return Response(orjson.dumps(answer or {}), media_type="application/json")
+        # Slack asks for an empty answer to a button press.
+        return Response(orjson.dumps(answer), media_type="application/json") if answer else Response()
 
     router = APIRouter()
     # A plain route, because every chat message passes here and needs none of FastAPI's parsing.

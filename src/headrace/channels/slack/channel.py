@@ -4,6 +4,7 @@ import time
 from collections.abc import Mapping
 from functools import partial
 from typing import Any, Self
+from urllib.parse import parse_qsl
 
 from headrace.channels.errors import PermanentError, Unreachable, WebhookRefused
 from headrace.channels.http import Http
@@ -11,15 +12,18 @@ from headrace.channels.interface import Channel, Incoming, Intake, Part, Webhook
 from headrace.channels.slack.api import WebApi
 from headrace.channels.slack.context import Context
 from headrace.channels.slack.events import Events
-from headrace.channels.slack.formatting import escaped, parts_of
+from headrace.channels.slack.formatting import blocks_of, escaped, parts_of
 from headrace.channels.slack.settings import SlackSettings
 from headrace.channels.slack.socket_mode import SocketMode
-from headrace.events.delivery import ReplyRequested
+from headrace.events.delivery import Offer, ReplyRequested
 from headrace.events.inputs import Attachment
 from headrace.settings import load
 
 REPLAY_WINDOW_SECONDS = 300
 SEEN_REACTION = "eyes"
+STATUS = "is working on it…"
+# A status lasts two minutes.
+STATUS_REFRESH_SECONDS = 60
 
 _DEAF = "Slack can't be heard without HEADRACE_SLACK_APP_TOKEN or _SIGNING_SECRET"
 _PATH = re.compile(r"/slack/[^/]+/([^/]+)(?:/([0-9.]+))?")
@@ -28,6 +32,8 @@ _INERT = {"parse": "none", "link_names": False, "unfurl_links": False, "unfurl_m
 
 
 class Slack(Channel):
+    typing_refresh_seconds = STATUS_REFRESH_SECONDS
+
     def __init__(self, settings: SlackSettings, http: Http, token: str) -> None:
         self.audience = self._settings = settings
         self._http = http
@@ -42,7 +48,10 @@ class Slack(Channel):
     async def receive(self, webhook: Webhook, intake: Intake) -> Mapping[str, Any] | None:
         self._verify(webhook)
         if webhook.headers.get("content-type", "").startswith("application/x-www-form-urlencoded"):
-            return None  # a certificate check, or an interaction that Headrace didn't ask for
+            # A certificate check has no payload.
+            if payload := dict(parse_qsl(webhook.body.decode(errors="replace"))).get("payload"):
+                await self._store(intake, webhook._replace(body=payload.encode()).json())
+            return None
         match body := webhook.json():
             case {"type": "url_verification", "challenge": challenge}:
                 return {"challenge": challenge}
@@ -83,9 +92,32 @@ class Slack(Channel):
             share = {"files": [{"id": file_id}], "channel_id": channel, **thread}
             await self._api.call("files.completeUploadExternal", share)
             return file_id
-        text = {"text": part.markup or escaped(part.text), "mrkdwn": bool(part.markup)}
+        text: dict[str, Any] = {"text": part.markup or escaped(part.text), "mrkdwn": bool(part.markup)}
+        if part.choices:
+            text["blocks"] = blocks_of(part)
         posted = await self._api.call("chat.postMessage", {"channel": channel, **thread, **text, **_INERT})
         return str(posted.get("ts", ""))
+
+    async def withdraw(self, path: str, offer: Offer) -> None:
+        text = {
+            "text": offer.markup or escaped(offer.text),
+            "blocks": blocks_of(Part(offer.text, offer.markup)),
+        }
+        message = {"channel": _address(path)[0], "ts": offer.message_id, "parse": "none", "link_names": False}
+        await self._api.call("chat.update", message | text)
+
+    async def show_typing(self, path: str) -> None:
+        await self._set_status(path, STATUS)
+
+    async def clear_typing(self, path: str) -> None:
+        await self._set_status(path, "")
+
+    async def _set_status(self, path: str, status: str) -> None:
+        channel, thread = _address(path)
+        if thread:  # only threads have one
+            await self._api.call(
+                "assistant.threads.setStatus", {"channel_id": channel, **thread, "status": status}
+            )
 
     async def show_seen(self, path: str, message_id: str) -> None:
         reaction = {"channel": _address(path)[0], "timestamp": message_id, "name": SEEN_REACTION}

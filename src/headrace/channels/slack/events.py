@@ -6,9 +6,9 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from headrace.channels.interface import Incoming, utterance
+from headrace.channels.interface import Incoming, pressed, utterance
 from headrace.channels.slack.api import WebApi
-from headrace.channels.slack.wire import Callback, Message, MessageEvent
+from headrace.channels.slack.wire import BlockActions, Callback, Message, MessageEvent
 from headrace.errors import explain
 from headrace.events.inputs import Attachment, MessageReceived
 
@@ -28,14 +28,15 @@ class Events:
 
     async def read(self, raw: Any) -> Incoming | None:
         """None for what Headrace doesn't use. Raises ChannelError if it must be asked again."""
-        match raw:
-            case {"type": "event_callback", "event": {"type": "message" | "app_mention"}}:
-                try:
+        try:
+            match raw:
+                case {"type": "event_callback", "event": {"type": "message" | "app_mention"}}:
                     callback = Callback.model_validate(raw)
-                except ValidationError as error:
-                    logger.warning("ignoring a Slack event that can't be read: %s", explain(error))
-                    return None
-                return _incoming(callback, await self._bot(callback))
+                    return _incoming(callback, await self._bot(callback))
+                case {"type": "block_actions"}:
+                    return _press(BlockActions.model_validate(raw))
+        except ValidationError as error:
+            logger.warning("ignoring a Slack event that can't be read: %s", explain(error))
         return None
 
     async def _bot(self, callback: Callback) -> str:
@@ -75,7 +76,7 @@ def _incoming(callback: Callback, bot: str) -> Incoming | None:
         text=text, message_id=message.ts, quote=quote, is_edit=bool(message.edited), attachments=attachments
     )
     return Incoming(
-        path=f"/slack/{team}/{event.channel}" + (f"/{thread}" if thread else ""),
+        path=_path(team, event.channel, thread),
         key=f"{key}:{message.edited.ts}" if message.edited else key,
         user_id=message.user,
         scope=f"slack/{team}/{message.user if is_direct else event.channel}",
@@ -87,6 +88,26 @@ def _incoming(callback: Callback, bot: str) -> Incoming | None:
         or bool(mention.search(message.text)),
         is_thread=not is_direct,
     )
+
+
+def _press(press: BlockActions) -> Incoming | None:
+    team, channel, user, message = press.team.id, press.channel.id, press.user.id, press.message
+    (action,), is_direct = press.actions, channel.startswith("D")
+    if not (command := pressed(action.value, message.ts)):
+        return None
+    return Incoming(
+        # A top-level message names itself as its thread once someone has replied to it.
+        path=_path(team, channel, None if message.thread_ts == message.ts else message.thread_ts),
+        key=f"slack:{press.api_app_id}:{team}:{channel}:{message.ts}:{user}:{action.action_ts}",
+        user_id=user,
+        scope=f"slack/{team}/{user if is_direct else channel}",
+        payload=command,
+        group_id="" if is_direct else channel,
+    )
+
+
+def _path(team: str, channel: str, thread: str | None) -> str:
+    return f"/slack/{team}/{channel}" + (f"/{thread}" if thread else "")
 
 
 def _spoken(event: MessageEvent) -> Message | None:

@@ -56,3 +56,26 @@ class Callback(BaseModel):
     api_app_id: str = ""
     authorizations: tuple[Authorization, ...] = ()
     event: MessageEvent
+
+
+class Named(BaseModel):
+    id: Id
+
+
+class Action(BaseModel):
+    action_ts: Timestamp
+    value: str = ""
+
+
+class Posted(BaseModel):
+    ts: Timestamp
+    thread_ts: Timestamp | None = None
+
+
+class BlockActions(BaseModel):
+    api_app_id: str = ""
+    team: Named
+    channel: Named
+    user: Named
+    message: Posted
+    actions: tuple[Action]

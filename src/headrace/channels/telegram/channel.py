@@ -14,7 +14,7 @@ from headrace.channels.telegram.settings import TelegramSettings
 from headrace.channels.telegram.updates import Updates
 from headrace.channels.telegram.wire import UPDATE_KINDS
 from headrace.errors import HeadraceError
-from headrace.events.delivery import ReplyRequested
+from headrace.events.delivery import Offer, ReplyRequested
 from headrace.events.inputs import Attachment
 from headrace.settings import load
 
@@ -44,12 +44,12 @@ class Telegram(Channel):
         if not self._secret:
             raise WebhookRefused(404, "Telegram is polled; set HEADRACE_TELEGRAM_WEBHOOK_SECRET for webhooks")
         webhook.require(SECRET_HEADER, self._secret)
-        await self._store(intake, webhook.json())
+        await self._updates.store(intake, webhook.json())
 
     async def listen(self, intake: Intake) -> None:
         if not self._secret:
             listener = Listener("Polling Telegram", intake)
-            poller = Poller(self._api, self._settings.poll_seconds, partial(self._store, intake))
+            poller = Poller(self._api, self._settings.poll_seconds, partial(self._updates.store, intake))
             while True:
                 await listener.persist(poller.poll)
         if url := self._settings.webhook_url:
@@ -77,8 +77,16 @@ class Telegram(Channel):
     async def send(self, path: str, part: Part) -> str:
         return await sending.send(self._api, path, part)
 
+    async def withdraw(self, path: str, offer: Offer) -> None:
+        message = {"chat_id": sending.address(path)["chat_id"], "message_id": int(offer.message_id)}
+        await self._api.call("editMessageReplyMarkup", message | {"reply_markup": {"inline_keyboard": []}})
+
     async def show_typing(self, path: str) -> None:
         await self._api.call("sendChatAction", sending.address(path) | {"action": "typing"})
+
+    async def clear_typing(self, path: str) -> None:
+        # Not in the Bot API's manual. If it is refused, typing lapses within five seconds anyway.
+        await self._api.call("sendChatAction", sending.address(path) | {"action": "cancel"})
 
     def has_drafts(self, path: str) -> bool:
         return self._settings.drafts and sending.is_private(path)
@@ -87,7 +95,3 @@ class Telegram(Channel):
         draft_id = zlib.crc32(turn.encode()) >> 1 or 1
         draft = {"draft_id": draft_id, "text": text[-MAX_DRAFT_CHARS:], "can_stop": True}
         await self._api.call("sendMessageDraft", sending.address(path) | draft)
-
-    async def _store(self, intake: Intake, update: object) -> None:
-        for incoming in await self._updates.read(update):
-            await intake.accept(incoming)

@@ -2,7 +2,7 @@
 
 from html import escape
 
-from headrace.channels.interface import Part
+from headrace.channels.interface import Part, with_choices
 from headrace.channels.splitting import split
 from headrace.channels.styled import Run, Style, from_markdown, readable, utf16_length
 from headrace.events.delivery import ReplyRequested
@@ -24,9 +24,10 @@ def parts_of(reply: ReplyRequested) -> list[Part]:
     if files and len(texts) == 1 and utf16_length(texts[0][0]) <= MAX_CAPTION_UNITS:
         files[0] = (*texts.pop(), reply.files[0])
     contents = [*files, *((text, markup, None) for text, markup in texts)]
-    return [
+    parts = [
         Part(*content, reply_to="" if index else reply.reply_to) for index, content in enumerate(contents)
     ]
+    return with_choices(parts, reply.choices)
 
 
 def _fits(runs: list[Run]) -> bool:

@@ -61,6 +61,9 @@ async def _send(api: BotApi, place: dict[str, Any], part: Part, is_photo: bool) 
             "message_id": int(part.reply_to),
             "allow_sending_without_reply": True,
         }
+    if part.choices:
+        row = [{"text": choice.label, "callback_data": choice.command} for choice in part.choices]
+        arguments["reply_markup"] = {"inline_keyboard": [row]}
     if part.file is None:
         return await api.call("sendMessage", arguments | {"text": text, "link_preview_options": _NO_PREVIEW})
     method, field = ("sendPhoto", "photo") if is_photo else ("sendDocument", "document")

@@ -7,9 +7,10 @@ from dataclasses import dataclass, field, replace
 from cachetools import LRUCache
 from pydantic import ValidationError
 
-from headrace.channels.interface import Incoming, utterance
+from headrace.channels.errors import ChannelError
+from headrace.channels.interface import Incoming, Intake, pressed, utterance
 from headrace.channels.telegram.api import BotApi
-from headrace.channels.telegram.wire import Message, Place, Update
+from headrace.channels.telegram.wire import CallbackQuery, Message, Place, Update, User
 from headrace.errors import explain
 from headrace.events.inputs import Attachment, CommandReceived, MessageReceived
 
@@ -18,6 +19,10 @@ MAX_ALBUM_ITEMS = 10
 MAX_REMEMBERED_ALBUMS = 256
 MAX_REMEMBERED_TEXTS = 10_000
 USERNAME_TIMEOUT_SECONDS = 5
+ANSWER_TIMEOUT_SECONDS = 2
+
+_UNUSABLE = "This button no longer works. Type the command instead."
+_NOT_ALLOWED = "I don't know you, so nothing was done."
 
 _COMMAND_TARGET = re.compile(r"(\s*/\w+)@(\w+)")
 _START = re.compile(r"/start(\s|$)")
@@ -37,15 +42,30 @@ class Updates:
         self._albums: LRUCache[tuple[str, str], _Album] = LRUCache(MAX_REMEMBERED_ALBUMS)
         self._texts: LRUCache[tuple[int, int], tuple[int, int]] = LRUCache(MAX_REMEMBERED_TEXTS)
 
-    async def read(self, raw: object) -> list[Incoming]:
-        """Nothing for the kinds that Headrace doesn't use. Raises ChannelError if it must be asked again."""
+    async def store(self, intake: Intake, raw: object) -> None:
+        """Ignores the kinds that Headrace doesn't use. Raises ChannelError if it must be asked again."""
         try:
             update = Update.model_validate(raw)
         except ValidationError as error:
             logger.warning("ignoring a Telegram update that can't be read: %s", explain(error))
-            return []
+            return
         # Update ids start afresh after a quiet week, so they are keys and never a high-water mark.
         key = f"telegram:{self._api.bot_id}:{update.update_id}"
+        if update.callback_query:
+            await self._press(intake, update.callback_query, key)
+        for incoming in await self._read(update, key):
+            await intake.accept(incoming)
+
+    async def _press(self, intake: Intake, query: CallbackQuery, key: str) -> None:
+        incoming = _read_press(query, key)
+        toast = _UNUSABLE if incoming is None else "" if await intake.accept(incoming) else _NOT_ALLOWED
+        try:
+            answer = {"callback_query_id": query.id, "text": toast}
+            await self._api.call("answerCallbackQuery", answer, ANSWER_TIMEOUT_SECONDS)
+        except ChannelError as error:  # it only stops a spinner, and is refused for a late or repeated press
+            logger.info("can't acknowledge a button press: %s", error)
+
+    async def _read(self, update: Update, key: str) -> list[Incoming]:
         if stop := update.stopped_message_generation:
             path, user = _path(stop, is_topic=True), str(stop.chat.id)
             return [Incoming(path, key, user, f"telegram/{user}", CommandReceived(name="stop"))]
@@ -125,6 +145,24 @@ class Updates:
         return []
 
 
+def _read_press(query: CallbackQuery, key: str) -> Incoming | None:
+    message, user = query.message, query.sender
+    # Of a message that the bot can no longer see (date 0), Telegram leaves out the topic.
+    if message is None or user.is_bot or (message.date == 0 and message.chat.is_forum):
+        return None
+    if not (command := pressed(query.data, str(message.message_id))):
+        return None
+    return Incoming(
+        path=_path(message, message.is_topic_message),
+        key=key,
+        user_id=str(user.id),
+        user_name=_name(user),
+        scope=f"telegram/{message.chat.id}",
+        payload=command,
+        group_id="" if message.chat.type == "private" else str(message.chat.id),
+    )
+
+
 def _path(place: Place, is_topic: bool) -> str:
     # Plain reply chains have a thread id too, and they are no sessions.
     topic = f"/{place.message_thread_id}" if is_topic and place.message_thread_id else ""
@@ -137,7 +175,11 @@ def _author(message: Message) -> tuple[str, str] | None:
         return (str(chat.id), chat.title) if chat.id == message.chat.id else None
     if (user := message.sender) is None or user.is_bot:
         return None
-    return str(user.id), f"{user.first_name} {user.last_name}".strip() or user.username or str(user.id)
+    return str(user.id), _name(user)
+
+
+def _name(user: User) -> str:
+    return f"{user.first_name} {user.last_name}".strip() or user.username or str(user.id)
 
 
 def _replied(message: Message) -> Message | None:

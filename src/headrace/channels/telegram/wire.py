@@ -15,6 +15,7 @@ class Chat(BaseModel):
     id: int
     type: str = "private"
     title: str = ""
+    is_forum: bool = False
 
 
 class Entity(BaseModel):
@@ -46,6 +47,7 @@ class Place(BaseModel):
 
 class Message(Place):
     message_id: int = 0
+    date: int | None = None
     sender: User | None = Field(None, alias="from")
     sender_chat: Chat | None = None
     is_topic_message: bool = False
@@ -67,10 +69,18 @@ class Message(Place):
     location: Location | None = None
 
 
+class CallbackQuery(BaseModel):
+    id: str
+    sender: User = Field(alias="from")
+    message: Message | None = None
+    data: str = ""
+
+
 class Update(BaseModel):
     update_id: int
     message: Message | None = None
     edited_message: Message | None = None
+    callback_query: CallbackQuery | None = None
     stopped_message_generation: Place | None = None
 
 

@@ -1,0 +1,74 @@
+"""Telling a person that their message was refused, or that their session broke (G5).
+
+The notice is journalled like any reply if the session can still take an event. If not, it goes
+straight to the chat, once and without retries.
+"""
+
+import asyncio
+import logging
+import sqlite3
+
+from cachetools import LRUCache
+
+from headrace.channels import Channels, Part
+from headrace.errors import Unavailable
+from headrace.events import Event
+from headrace.events.delivery import ReplyRequested
+from headrace.events.inputs import Utterance
+from headrace.paths import parent_of
+from headrace_agent.sessions import Sessions
+
+MAX_WAITING_NOTICES = 100
+MAX_REMEMBERED_NOTICES = 1000
+SEND_TIMEOUT_SECONDS = 5
+
+REFUSED = "Sorry, I couldn't take that message; it is kept as a dead letter, which my owner can retry."
+BROKEN = "Sorry, this conversation has hit an internal error and I can't go on; my owner's log has the cause."
+
+logger = logging.getLogger(__name__)
+
+
+class Apologies:
+    """One for each partition."""
+
+    def __init__(self, sessions: Sessions, channels: Channels) -> None:
+        self._sessions, self._channels = sessions, channels
+        self._waiting: asyncio.Queue[tuple[str, str]] = asyncio.Queue(MAX_WAITING_NOTICES)
+        self._told: LRUCache[tuple[str, str], bool] = LRUCache(MAX_REMEMBERED_NOTICES)
+
+    async def for_input(self, event: Event) -> None:
+        said, key = event.payload, f"refused:{event.idempotency_key}"
+        # Answering a program's reaction could feed the loop that got it refused.
+        if not isinstance(said, Utterance) or event.cause is not None or event.transfer:
+            return
+        try:
+            runner = await self._sessions.runner(event.path)
+            if not runner.session.transfer:
+                if not self._sessions.has_key(event.path, key):
+                    notice = ReplyRequested(text=REFUSED, reply_to=said.message_id)
+                    runner.append(notice, runner.session.offset or None, key)
+                return
+        except (Unavailable, sqlite3.Error):
+            raise
+        except Exception as error:
+            logger.warning("can't journal a failure notice: %r", error, extra={"path": event.path})
+        self._send_once(event.path, key, REFUSED)
+
+    def for_session(self, path: str) -> None:
+        """It owes work, and can't journal so much as an ending."""
+        self._send_once(path, "", BROKEN)
+
+    async def run(self) -> None:
+        while True:
+            path, text = await self._waiting.get()
+            try:
+                if channel := self._channels.serving(path):
+                    await asyncio.wait_for(channel.send(path, Part(text)), SEND_TIMEOUT_SECONDS)
+            except Exception as error:
+                logger.warning("the user was not told of the failure: %r", error, extra={"path": path})
+
+    def _send_once(self, path: str, key: str, text: str) -> None:
+        has_chat = self._channels.claims(path) and not parent_of(path)
+        if has_chat and (path, key) not in self._told and not self._waiting.full():
+            self._told[path, key] = True
+            self._waiting.put_nowait((path, text))
