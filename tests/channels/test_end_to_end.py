@@ -123,29 +123,29 @@ async def test_an_album_is_one_turn_that_shows_each_image_with_its_caption(headr
     assert b"third caption" in request.raw
 
 
-@pytest.mark.parametrize("ending", ["answer", "provider error", "/stop"])
-async def test_g5_typing_runs_during_a_turn_and_never_after_its_ending(
-    headrace, telegram, model, chat, ending
-):
-    release = asyncio.Event()
+async def test_g5_typing_runs_during_a_turn_and_never_after_its_ending(headrace, telegram, model, chat):
+    releases = {ending: asyncio.Event() for ending in ("answer", "error", "stop")}
 
     async def slow(request):
-        await release.wait()
-        return Fault(401) if ending == "provider error" else Reply("Done.")
+        await releases[ending := request.last_user_text.split()[-1]].wait()
+        return Fault(401) if ending == "error" else Reply("Done.")
+
+    async def converse(user, ending):
+        telegram.fail("sendChatAction", user, Refusal("Internal Server Error", 500))
+        await telegram.post(headrace.url, telegram.update(user, f"End by {ending}"))
+        await telegram.wait_for_calls("sendChatAction", user, 2)
+        if ending == "stop":
+            await telegram.post(headrace.url, telegram.update(user, "/stop"))
+        else:
+            releases[ending].set()
+        [told] = await telegram.wait_for_texts(user)
+        await headrace.wait_for(f"/telegram/{user}", "reply.delivered")
+
+        assert (told == "Done.") == (ending == "answer")
+        await telegram.until(lambda: last_call_in(telegram, user).arguments.get("action") != "typing", user)
 
     model.script = slow
-    telegram.fail("sendChatAction", chat, Refusal("Internal Server Error", 500))
-    await telegram.post(headrace.url, telegram.update(chat, "Think hard"))
-    await telegram.wait_for_calls("sendChatAction", chat, 2)
-    if ending == "/stop":
-        await telegram.post(headrace.url, telegram.update(chat, "/stop"))
-    else:
-        release.set()
-    [told] = await telegram.wait_for_texts(chat)
-    await headrace.wait_for(f"/telegram/{chat}", "reply.delivered")
-
-    assert (told == "Done.") == (ending == "answer")
-    await telegram.until(lambda: last_call_in(telegram, chat).arguments.get("action") != "typing", chat)
+    await asyncio.gather(*(converse(user, ending) for user, ending in enumerate(releases, start=chat)))
 
 
 async def test_the_stop_button_of_a_draft_stops_the_turn(headrace, telegram, model, chat):

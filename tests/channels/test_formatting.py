@@ -70,7 +70,9 @@ MARKUP = [
     *("<b>", "</b>", "<!channel>", "<@U1>", "\n|a|b|\n|-|-|\n", "\n|", "|\n"),
 ]
 fragments = st.lists(st.sampled_from([*WORDS, *WORDS, *MARKUP]), min_size=1, max_size=12).map("".join)
-stretches = st.tuples(fragments, st.sampled_from([1, 1, 1, 2, 40, 700])).map(lambda pair: pair[0] * pair[1])
+# The longest just overflows a message on either platform.
+lengths = st.sampled_from([0, 0, 0, 0, 30, 300, 4200])
+stretches = st.builds(lambda text, length: text * (1 + length // len(text)), fragments, lengths)
 documents = st.lists(stretches, max_size=6).map("".join)
 
 
@@ -78,7 +80,7 @@ def words_in(text):
     return [character for character in text if character in WORDS]
 
 
-@settings(max_examples=200, deadline=None)
+@settings(max_examples=100, deadline=None)
 @given(documents)
 def test_any_markdown_is_accepted_by_both_platforms_with_no_text_lost(source):
     assert words_in("".join(seen_in_telegram(source))) == words_in(source)

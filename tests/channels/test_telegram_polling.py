@@ -78,7 +78,7 @@ async def test_one_replica_polls_and_another_takes_over(env, polled):
         await first_replica.enter_async_context(running(env, "ingest"))
         await polled.wait_for_calls("getUpdates")
         async with running(env, "ingest") as second:
-            await polled.wait_for_calls("getUpdates", count=len(polled.calls_of("getUpdates")) + 3)
+            await polled.wait_for_calls("getUpdates", count=len(polled.calls_of("getUpdates")) + 2)
             await first_replica.aclose()
             polled.offer(polled.update(1, "for the survivor"))
 

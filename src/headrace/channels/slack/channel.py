@@ -99,12 +99,9 @@ class Slack(Channel):
         return str(posted.get("ts", ""))
 
     async def withdraw(self, path: str, offer: Offer) -> None:
-        text = {
-            "text": offer.markup or escaped(offer.text),
-            "blocks": blocks_of(Part(offer.text, offer.markup)),
-        }
-        message = {"channel": _address(path)[0], "ts": offer.message_id, "parse": "none", "link_names": False}
-        await self._api.call("chat.update", message | text)
+        # An update can't switch unfurling off, so the model's words stay in the blocks alone.
+        content = {"text": "This request is closed.", "blocks": blocks_of(Part(offer.text, offer.markup))}
+        await self._api.call("chat.update", {"channel": _address(path)[0], "ts": offer.message_id, **content})
 
     async def show_typing(self, path: str) -> None:
         await self._set_status(path, STATUS)
