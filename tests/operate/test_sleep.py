@@ -6,6 +6,7 @@ passes every one, up to the ten minutes after which Kafka closes an idle connect
 
 import asyncio
 import os
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -45,7 +46,8 @@ async def test_up_recovers_by_itself_after_the_machine_sleeps(tmp_path, model):
             await asyncio.sleep(SLEEP_SECONDS)
         finally:
             for member in family:
-                member.resume()
+                with suppress(psutil.NoSuchProcess):
+                    member.resume()
 
         telegram.offer(telegram.update(1, "after"))
         for chat, said in {1: ["before", "after"], 2: ["cut short"], 3: ["while asleep"]}.items():
