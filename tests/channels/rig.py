@@ -7,6 +7,7 @@ import socket
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, TypeVar
 from unittest import mock
 
@@ -43,6 +44,7 @@ async def eventually(condition: Callable[[], _T]) -> _T:
 async def _serve_channels(runtime: Runtime) -> AsyncIterator[None]:
     async with open_channels(runtime) as routers:
         app = FastAPI(exception_handlers={Unavailable: lambda request, error: JSONResponse({}, 503)})
+        app.state.deployed = SimpleNamespace(receiver=lambda name: None)  # these tests deploy no webhooks
         for router in routers:
             app.include_router(router)
         config = uvicorn.Config(app, lifespan="off", log_config=None)
