@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import suppress
-from typing import Any
 
 import orjson
 from aiohttp import web
@@ -19,6 +18,7 @@ from headrace_agent.core.request import Prompt, Request
 from headrace_agent.core.state import Session
 from headrace_agent.core.work import Think
 from headrace_agent.partition import EVENTS_PER_READ, Partition
+from headrace_agent.responses import json_response
 
 
 async def extent(request: web.Request, partition: Partition) -> web.StreamResponse:
@@ -29,10 +29,10 @@ async def extent(request: web.Request, partition: Partition) -> web.StreamRespon
             while (head.number if (head := store.head(path)) else 0) < int(request.query["offset"]):
                 await partition.changed(watcher)
     if not (head := store.head(path)):
-        return _json({"incarnation": 0, "offset": 0, "transfer": None})
+        return json_response({"incarnation": 0, "offset": 0, "transfer": None})
     first = [await partition.lease.read(row) for row in store.rows(path, head.incarnation, 0, 1)]
     transfer = first[0].transfer if first else None
-    return _json({"incarnation": head.incarnation, "offset": head.number, "transfer": transfer})
+    return json_response({"incarnation": head.incarnation, "offset": head.number, "transfer": transfer})
 
 
 async def portable(request: web.Request, partition: Partition) -> web.StreamResponse:
@@ -41,12 +41,12 @@ async def portable(request: web.Request, partition: Partition) -> web.StreamResp
     after = int(query["after"])
     limit = min(EVENTS_PER_READ, int(query["through"]) - after)
     rows = partition.store.rows(query["path"], int(query["incarnation"]), after, limit)
-    return _json([to_portable(await partition.lease.read(row)) for row in rows])
+    return json_response([to_portable(await partition.lease.read(row)) for row in rows])
 
 
 async def prompt(request: web.Request, partition: Partition) -> web.StreamResponse:
     stored = await stored_prompt(partition, request.query["sha256"])
-    return _json(stored and stored.model_dump())
+    return json_response(stored and stored.model_dump())
 
 
 async def model_request(request: web.Request, partition: Partition) -> web.StreamResponse:
@@ -84,7 +84,3 @@ async def stored_prompt(partition: Partition, sha256: str) -> PromptStored | Non
     row = partition.store.prompt(sha256)
     stored = (await partition.lease.read(row)).payload if row else None
     return stored if isinstance(stored, PromptStored) else None
-
-
-def _json(body: Any) -> web.Response:
-    return web.Response(body=orjson.dumps(body), content_type="application/json")

@@ -8,7 +8,6 @@ import hmac
 import socket
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
-from typing import Any
 
 import orjson
 from aiohttp import web
@@ -25,6 +24,7 @@ from headrace_agent.journal.loading import load_session
 from headrace_agent.memory import views
 from headrace_agent.partition import Partition
 from headrace_agent.replaying import replay
+from headrace_agent.responses import json_response
 from headrace_agent.scopes import local_view
 from headrace_agent.search import search
 from headrace_agent.tracing.turns import opening_of, trace_id
@@ -45,7 +45,9 @@ async def _events(request: web.Request, partition: Partition) -> web.StreamRespo
         after = cursor.offset if cursor.incarnation == head.incarnation else 0
         rows = partition.store.rows(path, head.incarnation, after, int(request.query["limit"]))
     events = [as_json(await partition.lease.read(row)) for row in rows]
-    return _json({"events": events, "has_more": bool(head and rows and rows[-1].number < head.number)})
+    return json_response(
+        {"events": events, "has_more": bool(head and rows and rows[-1].number < head.number)}
+    )
 
 
 async def _sessions(request: web.Request, partition: Partition) -> web.StreamResponse:
@@ -55,7 +57,7 @@ async def _sessions(request: web.Request, partition: Partition) -> web.StreamRes
     else:
         heads = partition.store.heads(query["prefix"], query["after"], int(query["limit"]))
     statuses = {None: "idle", 0: "working"}
-    return _json(
+    return json_response(
         [
             {
                 "path": h.path,
@@ -69,7 +71,7 @@ async def _sessions(request: web.Request, partition: Partition) -> web.StreamRes
 
 
 async def _scope(request: web.Request, partition: Partition) -> web.StreamResponse:
-    return _json((await local_view(partition, request.query["path"])).model_dump())
+    return json_response((await local_view(partition, request.query["path"])).model_dump())
 
 
 async def _trace(request: web.Request, partition: Partition) -> web.StreamResponse:
@@ -78,7 +80,7 @@ async def _trace(request: web.Request, partition: Partition) -> web.StreamRespon
     opening = await opening_of(
         partition.lease, query["path"], int(query["incarnation"]), int(query["offset"])
     )
-    return _json(opening and f"{trace_id(opening):032x}")
+    return json_response(opening and f"{trace_id(opening):032x}")
 
 
 async def _memory(request: web.Request, partition: Partition) -> web.StreamResponse:
@@ -87,7 +89,7 @@ async def _memory(request: web.Request, partition: Partition) -> web.StreamRespo
         session = (await partition.sessions.runner(path)).session
     answer = await views.describe(session, request.query["part"], request.query.get("query", ""))
     await partition.sessions.committed()
-    return _json(answer)
+    return json_response(answer)
 
 
 async def _pending(request: web.Request, partition: Partition) -> web.StreamResponse:
@@ -100,7 +102,7 @@ async def _pending(request: web.Request, partition: Partition) -> web.StreamResp
         session, _ = await load_session(partition.lease, head)
         found.append({"path": head.path, "items": describe(session)})
         await asyncio.sleep(0)
-    return _json(found)
+    return json_response(found)
 
 
 async def _outcome(request: web.Request, partition: Partition) -> web.StreamResponse:
@@ -111,13 +113,15 @@ async def _outcome(request: web.Request, partition: Partition) -> web.StreamResp
             while not (row := partition.store.row_with_key(path, key)):
                 await partition.changed(watcher)
             if request.query["wait"] == "commit":
-                return _json(as_json(await partition.lease.read(row)))
+                return json_response(as_json(await partition.lease.read(row)))
             head = partition.store.head(path)
             cursor = Cursor(head.incarnation if head else 0, row.number)
             while partition.store.row_with_key(path, key):
                 async for event in partition.events_after(path, cursor):
                     if isinstance(event.payload, Ending) and key in event.payload.settles:
-                        return _json({"text": event.payload.text, "type": event.type, "offset": event.offset})
+                        return json_response(
+                            {"text": event.payload.text, "type": event.type, "offset": event.offset}
+                        )
                 await partition.changed(watcher)
             return web.Response(status=410)
     return web.Response(status=204)
@@ -158,10 +162,6 @@ async def _follow(request: web.Request, partition: Partition) -> web.StreamRespo
     finally:
         listening.cancel()
     return connection
-
-
-def _json(body: Any) -> web.Response:
-    return web.Response(body=orjson.dumps(body), content_type="application/json")
 
 
 def _routed(worker: Worker, handler: Handler) -> Callable[[web.Request], Awaitable[web.StreamResponse]]:

@@ -21,6 +21,7 @@ from headrace.kafka.large import is_stand_in
 from headrace.paths import RESERVED
 from headrace_agent.journal.store import Row
 from headrace_agent.partition import Partition
+from headrace_agent.responses import json_response
 
 MAX_SECONDS = 2
 ROWS_PER_SLICE = 256
@@ -81,9 +82,9 @@ async def search(request: web.Request, partition: Partition) -> web.StreamRespon
             if hit := _hit(await partition.lease.read(row), query):
                 hits.append(hit)
             if len(hits) == limit or loop.time() > deadline:
-                return web.json_response({"hits": hits, "before": row.position})
+                return json_response({"hits": hits, "before": row.position})
             await asyncio.sleep(0)
-    return web.json_response({"hits": hits, "before": before})
+    return json_response({"hits": hits, "before": before})
 
 
 def _is_within(path: str, prefix: str) -> bool:
