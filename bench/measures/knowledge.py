@@ -1,6 +1,7 @@
 """How often RAG makes the late-context window, on 50,000 passages at 20 messages a second."""
 
 import asyncio
+import os
 import random
 import statistics
 from collections.abc import AsyncIterator
@@ -35,11 +36,10 @@ async def measure(stage: Stage) -> AsyncIterator[Figure]:
         write_sources(more := Path(scratch, "more"), stage.sized(PASSAGES // 10), sources)
         file = KnowledgeSettings(knowledge=folder).index_file(Settings(home=home))
         yield Figure("RAG: passages", "passages", _index_with_random_vectors(folder, file))
+        os.sync()  # or the broker's first fsyncs would wait for the index to reach the disk
         # Every message then gets passages. A pass leaves nothing in the journal to count.
         env = {"HEADRACE_KNOWLEDGE": str(folder), "HEADRACE_KNOWLEDGE_MIN_SIMILARITY": "0"}
-        async with stage.running(
-            Headrace, warm_up_turns=20, env=env | {"HEADRACE_HOME": str(home)}
-        ) as running:
+        async with stage.running(Headrace, env=env | {"HEADRACE_HOME": str(home)}) as running:
             async for figure in _load(running, stage.sized(MESSAGES), "at rest"):
                 yield figure
             await asyncio.to_thread(more.rename, folder / "more")
