@@ -1,6 +1,8 @@
 # Needs only Python 3.11+ and make. Everything else is installed into .venv, from requirements/.
 
 BIN := .venv/bin
+# Tests mostly wait for processes, so more of them than cores still helps.
+TEST_PROCESSES ?= 3
 
 # Prefers a Python for which every dependency has a wheel. To choose one: make run PYTHON=/path/to/python
 PYTHON ?= $(shell for name in python3 python3.14 python3.13 python3.12 python3.11; do \
@@ -20,7 +22,7 @@ run: install
 	@exec $(BIN)/headrace up $(ARGS)
 
 test: install-dev
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest --numprocesses $(TEST_PROCESSES) --dist loadfile $(ARGS)
 
 lint: install-dev
 	$(BIN)/ruff check .

@@ -27,10 +27,12 @@ def script(request):
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
 async def api(tmp_path_factory, kafka):
     topics = {"HEADRACE_TOPIC_PREFIX": f"api-{secrets.token_hex(4)}", "HEADRACE_PARTITIONS": "3"}
-    async with FakeModel(script) as model:
-        async with Deployment(tmp_path_factory.mktemp("api"), kafka.env | topics | model.env) as deployment:
-            await deployment.up()
-            yield deployment
+    async with (
+        FakeModel(script) as model,
+        Deployment(tmp_path_factory.mktemp("api"), kafka.env | topics | model.env) as deployment,
+    ):
+        await deployment.up()
+        yield deployment
 
 
 @pytest.fixture
