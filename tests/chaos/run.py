@@ -47,7 +47,7 @@ class Run:
                     task.cancel()
         charges = (self._folder / charging.CHARGES).read_text()
         counts = judge(self._chats_by_order, self._outside, charges, faults.strikes)
-        counts["turns lost"] += self._turns - counts["turns"]
+        counts["turns not sent, because replies had stalled"] = self._turns - counts["turns"]
         counts.update(self._counts)
         counts.update(f"faults: {strike.what} of {strike.kind}" for strike in faults.strikes)
         counts["faults"] = len(faults.strikes)

@@ -9,6 +9,7 @@ IN_FLIGHT_SECONDS = 2
 
 MUST_BE_ZERO = (
     "turns lost",
+    "turns not sent, because replies had stalled",
     "committed steps run again",
     "side effects doubled",
     "side effects claimed but missing",

@@ -22,7 +22,7 @@ from faust.types import TP
 from mode import Service
 
 from headrace.errors import HeadraceError, Unavailable
-from headrace.kafka.connection import tls_context
+from headrace.kafka.connection import CONSUMER_METADATA_MAX_AGE_MS, tls_context
 from headrace.runtime import Runtime
 from headrace.settings import Cluster
 from headrace_agent.worker import Worker
@@ -189,6 +189,7 @@ def build_app(runtime: Runtime, worker: Worker, folder: Path) -> App:
         broker_max_poll_interval=60,
         broker_max_poll_records=MAX_RECORDS_PER_POLL,
         consumer_auto_offset_reset="earliest",
+        consumer_metadata_max_age_ms=CONSUMER_METADATA_MAX_AGE_MS,
         datadir=folder,
         key_serializer="raw",
         value_serializer="raw",

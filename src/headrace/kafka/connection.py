@@ -6,6 +6,9 @@ from typing import Any
 from headrace.errors import HeadraceError
 from headrace.settings import Cluster
 
+# A consumer that asks a former leader where to start keeps asking it until its metadata is this old.
+CONSUMER_METADATA_MAX_AGE_MS = 5000
+
 
 def tls_context(cluster: Cluster) -> ssl.SSLContext | None:
     if not (cluster.tls or cluster.tls_ca_file or cluster.tls_cert_file):

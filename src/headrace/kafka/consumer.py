@@ -18,6 +18,7 @@ from aiokafka.coordinator.assignors.range import RangePartitionAssignor
 from aiokafka.errors import KafkaError
 
 from headrace.errors import Unavailable
+from headrace.kafka.connection import CONSUMER_METADATA_MAX_AGE_MS
 from headrace.kafka.share import Share
 from headrace.retry import persist
 from headrace.runtime import Runtime
@@ -101,6 +102,7 @@ class GroupConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
             group_id=self._group,
             enable_auto_commit=False,
             auto_offset_reset=self._first_start,
+            metadata_max_age_ms=CONSUMER_METADATA_MAX_AGE_MS,
             fetch_max_wait_ms=FETCH_WAIT_MS,
             session_timeout_ms=int(self._session_seconds * 1000),
             heartbeat_interval_ms=int(self._tick_seconds * 1000),

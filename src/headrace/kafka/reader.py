@@ -9,6 +9,7 @@ from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.errors import KafkaError, OffsetOutOfRangeError
 
 from headrace.errors import Unavailable
+from headrace.kafka.connection import CONSUMER_METADATA_MAX_AGE_MS
 from headrace.kafka.records import Fetched
 
 MAX_READERS = 64
@@ -52,7 +53,9 @@ class Reader:
     @asynccontextmanager
     async def consumer(self, *places: TopicPartition, **options: Any) -> AsyncIterator[AIOKafkaConsumer]:
         consumer = AIOKafkaConsumer(
-            **self._options, **{"enable_auto_commit": False, "auto_offset_reset": "none"} | options
+            metadata_max_age_ms=CONSUMER_METADATA_MAX_AGE_MS,
+            **self._options,
+            **{"enable_auto_commit": False, "auto_offset_reset": "none"} | options,
         )
         try:
             await consumer.start()

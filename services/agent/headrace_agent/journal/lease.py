@@ -23,6 +23,8 @@ from headrace_agent.journal import layout
 from headrace_agent.journal.store import Row, Store
 
 TOMBSTONES_PER_SWEEP = 5000
+# A freeze can catch a probe too. With no limit, a slow broker would keep every step from starting.
+MAX_PROBES = 3
 
 OnCommitted = Callable[[set[str], list[Row]], None]
 """Gets the paths that have new events, and those of the events that must be relayed."""
@@ -90,8 +92,10 @@ class Lease:
     async def cleared_to_act(self) -> None:
         """Wait until all is committed, and no other worker can have gone on from there (G2)."""
         await self.lane.written()
-        age_seconds = asyncio.get_running_loop().time() - self.lane.confirmed_at
-        if age_seconds > self._log.cluster.session_timeout_seconds / 2:
+        for _ in range(MAX_PROBES):
+            age_seconds = asyncio.get_running_loop().time() - self.lane.confirmed_at
+            if age_seconds <= self._log.cluster.session_timeout_seconds / 2:
+                return
             self.lane.add(Record(layout.PROBE, None, [self._header]))
             await self.lane.written()
 
