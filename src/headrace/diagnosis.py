@@ -1,7 +1,7 @@
 """What `headrace doctor` reports. A service adds its checks under the entry point `headrace.checks`."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import Awaitable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -25,9 +25,6 @@ class Patient:
     settings: Settings
     config: Config
     may_call_models: bool
-
-
-Examination = Callable[[Patient], AsyncIterator[Finding]]
 
 
 async def attempt(subject: str, check: Awaitable[Finding], fix: str) -> Finding:

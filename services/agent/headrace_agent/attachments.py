@@ -8,7 +8,7 @@ from typing import TypeVar
 from headrace.channels import ChannelError, Channels, PermanentError, TransientError
 from headrace.channels.errors import pause_after
 from headrace.events.inputs import Attachment
-from headrace.events.steps import AttachmentSaved
+from headrace.events.steps import OUTAGE_KINDS, AttachmentSaved
 from headrace.tools import ToolError
 from headrace_agent.core.work import FetchAttachment
 from headrace_agent.models import ModelError, Models
@@ -64,7 +64,7 @@ async def _patiently(attempt: Callable[[], Awaitable[_T]]) -> _T:
         try:
             return await attempt()
         except (TransientError, ModelError) as error:
-            if isinstance(error, ModelError) and error.kind not in ("rate_limited", "unavailable"):
+            if isinstance(error, ModelError) and error.kind not in OUTAGE_KINDS:
                 raise
             if (pause := pause_after(error, failures, MAX_PAUSE_SECONDS)) > MAX_PAUSE_SECONDS:
                 raise

@@ -11,12 +11,13 @@ from headrace.owners import POLL_SECONDS
 from headrace.paths import is_within
 from headrace_agent.feed import EVERY_PATH
 from headrace_agent.partition import Partition
+from headrace_agent.responses import json_response
 
 EVENTS_PER_PAGE = 200
 
 
 async def end(_: web.Request, partition: Partition) -> web.StreamResponse:
-    return web.json_response([partition.store.progress.position + 1])
+    return json_response([partition.store.progress.position + 1])
 
 
 async def changes(request: web.Request, partition: Partition) -> web.StreamResponse:
@@ -37,4 +38,4 @@ async def changes(request: web.Request, partition: Partition) -> web.StreamRespo
                 break
             async with asyncio.timeout_at(deadline):
                 await partition.changed(watcher)
-    return web.Response(body=orjson.dumps({"events": events, "next": start}), content_type="application/json")
+    return json_response({"events": events, "next": start})

@@ -1,11 +1,10 @@
 """Carrying out one step against the real world. Each returns the event that says how it went."""
 
-import random
-
 from headrace.events import Payload
 from headrace.events.context import ContextCompacted
 from headrace.events.memory import DistillationFailed
 from headrace.events.steps import (
+    OUTAGE_KINDS,
     Answer,
     AttachmentSaved,
     ModelAnswered,
@@ -16,6 +15,7 @@ from headrace.events.steps import (
 )
 from headrace.tools import RetryLater, ToolContext
 from headrace_agent.attachments import Attachments
+from headrace_agent.backoff import backoff_ms
 from headrace_agent.briefing import Briefer
 from headrace_agent.core.budgets import daily_excess
 from headrace_agent.core.prompting import summary_request, thinking_request
@@ -31,8 +31,6 @@ from headrace_agent.scopes import Scopes
 from headrace_agent.session_tools.caller import CALLER, Caller
 from headrace_agent.tools import Toolbox, ToolResult, Workspaces
 
-FIRST_BACKOFF_MS = 500
-MAX_BACKOFF_MS = 30_000
 MAX_TOOL_ATTEMPTS = 5
 MAX_TOOL_WAIT_SECONDS = 3600
 # A summary of next to nothing may well be the longer of the two.
@@ -177,12 +175,6 @@ class Performer:
         return _finished(runner, step, result, runner.clock() - started)
 
 
-def backoff_ms(failures: int, asked_seconds: float | None) -> int:
-    """Doubling, and spread out so that sessions don't all return at once. Never less than was asked for."""
-    backoff = min(MAX_BACKOFF_MS, FIRST_BACKOFF_MS << min(failures, 16)) * random.uniform(0.75, 1)
-    return int(max(backoff, (asked_seconds or 0) * 1000)) + 1
-
-
 def _call(runner: Runner, step: RunTool) -> Call:
     assert runner.session.turn
     return runner.session.turn.calls[step.index]
@@ -205,7 +197,7 @@ def _model_failure(
     runner: Runner, step: Think | Compact, error: ModelError, message_tokens: int
 ) -> ModelFailed:
     trouble = runner.session.attempts.troubles.get(step.model)
-    is_transient = error.kind in ("rate_limited", "unavailable", "unusable")
+    is_transient = error.kind in (*OUTAGE_KINDS, "unusable")
     pause_ms = backoff_ms(trouble.count if trouble else 0, error.retry_after_s) if is_transient else 0
     return ModelFailed(
         model=step.model,

@@ -13,7 +13,8 @@ from aiohttp import web
 
 from headrace.errors import HeadraceError, Unavailable
 from headrace.events import Event
-from headrace.events.steps import Answer, ModelAnswered
+from headrace.events.steps import OUTAGE_KINDS, Answer, ModelAnswered
+from headrace_agent.backoff import backoff_ms
 from headrace_agent.core.comparing import compare
 from headrace_agent.core.request import Request, UserMessage
 from headrace_agent.core.rules import Rules
@@ -23,7 +24,6 @@ from headrace_agent.core.thinking import room_tokens
 from headrace_agent.history import answers, request_for, stored_prompt
 from headrace_agent.models import ModelError, Models, check_model
 from headrace_agent.partition import Partition
-from headrace_agent.performer import backoff_ms
 
 MAX_ATTEMPTS = 4
 MAX_PAUSE_MS = 60_000
@@ -107,7 +107,7 @@ async def _patiently(models: Models, request: Request) -> Answer:
             return await models.answer(request, lambda _: None)
         except ModelError as error:
             pause_ms = backoff_ms(failures, error.retry_after_s)
-            if error.kind not in ("rate_limited", "unavailable") or pause_ms > MAX_PAUSE_MS:
+            if error.kind not in OUTAGE_KINDS or pause_ms > MAX_PAUSE_MS:
                 raise
         await asyncio.sleep(pause_ms / 1000)
     return await models.answer(request, lambda _: None)

@@ -7,6 +7,8 @@ from headrace.events.envelope import Payload, Value
 FailureKind = Literal[
     "rate_limited", "unavailable", "overflow", "unusable", "bad_reasoning", "denied", "rejected"
 ]
+OUTAGE_KINDS: tuple[FailureKind, ...] = ("rate_limited", "unavailable")
+"""The provider is at fault, so the same request may work later."""
 Outcome = Literal["ok", "error", "interrupted", "unknown"]
 
 

@@ -4,15 +4,15 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
+
+from headrace.config import Section
 
 _YEAR_SECONDS = 366 * 24 * 3600
 
 
-class Limits(BaseModel):
+class Limits(Section):
     """The `[limits]` section."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
     steps_per_turn: int = Field(20, ge=1, le=10_000)
     outage_seconds: int = Field(2 * 3600, ge=0)
@@ -27,10 +27,8 @@ class Limits(BaseModel):
     """Senders, such as `slack:U123`, who may approve besides the owner."""
 
 
-class Heartbeat(BaseModel):
+class Heartbeat(Section):
     """The `[heartbeat]` section."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
     every_seconds: int = Field(1800, ge=0, le=_YEAR_SECONDS)
     """0 turns it off."""

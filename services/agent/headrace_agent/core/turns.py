@@ -16,6 +16,7 @@ from headrace.events.context import (
 from headrace.events.delivery import ReplyRequested
 from headrace.events.inputs import AgentTriggered, CommandReceived, MessageReceived
 from headrace.events.steps import (
+    OUTAGE_KINDS,
     AttachmentSaved,
     CommandAnswered,
     Ending,
@@ -185,7 +186,7 @@ def _model_failed(session: Session, event: Event, failure: ModelFailed) -> None:
         # The turn can go on without a summary, so this counts against no model.
         attempts.failed_summaries += 1
         _count_usage(session, failure.usage)
-        if failure.kind not in ("rate_limited", "unavailable"):
+        if failure.kind not in OUTAGE_KINDS:
             return
     trouble = attempts.troubles.setdefault(failure.model, Trouble(event.time, failure))
     previous, trouble.last = trouble.last, failure
