@@ -26,7 +26,7 @@ from headrace_agent.models import Models, ModelSettings, choose_models
 from headrace_agent.partition import Crew, Partition
 from headrace_agent.performer import Performer
 from headrace_agent.profiles import DEFAULT_AGENT, Agents, Profiles
-from headrace_agent.reads import ReadSettings, serving_reads
+from headrace_agent.reads.server import ReadSettings, serving_reads
 from headrace_agent.scopes import Scopes
 from headrace_agent.session_tools import SESSION_TOOLS
 from headrace_agent.session_tools.deploying import deploy_tool

@@ -21,7 +21,7 @@ from headrace.kafka.large import is_stand_in
 from headrace.paths import RESERVED
 from headrace_agent.journal.store import Row
 from headrace_agent.partition import Partition
-from headrace_agent.responses import json_response
+from headrace_agent.reads.responses import json_response
 
 MAX_SECONDS = 2
 ROWS_PER_SLICE = 256

@@ -21,9 +21,9 @@ from headrace_agent.core.rules import Rules
 from headrace_agent.core.sizes import clip, text_tokens
 from headrace_agent.core.state import Session
 from headrace_agent.core.thinking import room_tokens
-from headrace_agent.history import answers, request_for, stored_prompt
 from headrace_agent.models import ModelError, Models, check_model
 from headrace_agent.partition import Partition
+from headrace_agent.reads.history import answers, request_for, stored_prompt
 
 MAX_ATTEMPTS = 4
 MAX_PAUSE_MS = 60_000

@@ -18,7 +18,7 @@ from headrace_agent.core.request import Prompt, Request
 from headrace_agent.core.state import Session
 from headrace_agent.core.work import Think
 from headrace_agent.partition import EVENTS_PER_READ, Partition
-from headrace_agent.responses import json_response
+from headrace_agent.reads.responses import json_response
 
 
 async def extent(request: web.Request, partition: Partition) -> web.StreamResponse:

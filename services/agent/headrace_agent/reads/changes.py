@@ -11,7 +11,7 @@ from headrace.owners import POLL_SECONDS
 from headrace.paths import is_within
 from headrace_agent.feed import EVERY_PATH
 from headrace_agent.partition import Partition
-from headrace_agent.responses import json_response
+from headrace_agent.reads.responses import json_response
 
 EVENTS_PER_PAGE = 200
 
