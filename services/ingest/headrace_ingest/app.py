@@ -13,20 +13,20 @@ from headrace.owners import Owners
 from headrace.rights import Forbidden
 from headrace.runtime import Runtime
 from headrace.timezone import owner_timezone
+from headrace_ingest.api.feed import feed_router
+from headrace_ingest.api.late_context import late_context_router
+from headrace_ingest.api.memory import MemoryRoutes
+from headrace_ingest.api.overview import overview_router
+from headrace_ingest.api.pending import pending_router
+from headrace_ingest.api.schemas import schemas_router
+from headrace_ingest.api.shapes import Problem
+from headrace_ingest.api.streams import Streams
+from headrace_ingest.api.tokens import tokens_router
 from headrace_ingest.auth import Gate, owner_only
 from headrace_ingest.console.routes import add_console
 from headrace_ingest.deployed import Deployed
-from headrace_ingest.feed import feed_router
 from headrace_ingest.lag_metric import LagMetric
-from headrace_ingest.late_context import late_context_router
-from headrace_ingest.memory import MemoryRoutes
-from headrace_ingest.overview import overview_router
-from headrace_ingest.pending import pending_router
-from headrace_ingest.schemas import schemas_router
-from headrace_ingest.shapes import Problem
-from headrace_ingest.streams import Streams
 from headrace_ingest.time_travel import time_travel_router
-from headrace_ingest.tokens import tokens_router
 
 _PROBLEMS: dict[int | str, dict[str, Any]] = {
     "4XX": {"model": Problem, "description": "The request is at fault, and nothing was stored."},

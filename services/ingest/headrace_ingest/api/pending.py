@@ -5,7 +5,7 @@ from typing import Any
 from fastapi import APIRouter
 
 from headrace.owners import Owners
-from headrace_ingest import shapes
+from headrace_ingest.api import shapes
 from headrace_ingest.queries import AfterPath, Prefix
 
 SESSIONS_PER_PAGE = 250

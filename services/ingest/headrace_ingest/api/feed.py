@@ -18,9 +18,9 @@ from headrace.owners import Owners
 from headrace.paths import checked_prefix
 from headrace.retry import persist
 from headrace.runtime import Runtime
+from headrace_ingest.api.tokens import MAX_TYPES
 from headrace_ingest.auth import AnyCaller
 from headrace_ingest.callers import Caller
-from headrace_ingest.tokens import MAX_TYPES
 
 CURSOR_PATTERN = r"^(start|\d{1,18}(\.\d{1,18})*)$"
 

@@ -19,8 +19,8 @@ from headrace.events.steps import Ending, ModelAnswered
 from headrace.owners import Cursor, Owners
 from headrace.rights import Forbidden
 from headrace.runtime import Runtime
-from headrace_ingest import shapes
-from headrace_ingest.appending import MAX_KEY_CHARS, YAML_TYPES, Appended, Envelope, read_input
+from headrace_ingest.api import shapes
+from headrace_ingest.api.appending import MAX_KEY_CHARS, YAML_TYPES, Appended, Envelope, read_input
 from headrace_ingest.auth import AnyCaller, owner_only
 from headrace_ingest.callers import Caller
 from headrace_ingest.documents import as_yaml
