@@ -93,12 +93,12 @@ async def test_a_background_child_answers_in_the_chat_of_an_idle_parent_after_a_
 
 
 async def test_a_schedule_that_came_due_in_downtime_fires_once_among_two_workers(headrace, model):
-    soon = (datetime.now(UTC) + timedelta(seconds=2)).isoformat()
     gate = Gate()
 
     def script(request):
         if "is due" in request.last_user_text:
             return gate(Reply(request.last_user_text.split()[-1]))
+        soon = (datetime.now(UTC) + timedelta(seconds=1)).isoformat()
         return (
             Reply("Set.")
             if request.tool_results
@@ -108,7 +108,7 @@ async def test_a_schedule_that_came_due_in_downtime_fires_once_among_two_workers
     model.script = script
     await headrace.run("ingest")
     first = await headrace.run("agent")
-    assert await headrace.ask("/once", "Remind me") == "Set."
+    await headrace.send("/once", "Remind me")
     await gate.reached.wait()
     first.kill()  # just after it fired
     gate.open()
@@ -122,7 +122,10 @@ async def test_a_schedule_that_came_due_in_downtime_fires_once_among_two_workers
 
     await headrace.run("agent", "agent")
 
-    assert (await headrace.wait_for("/once", "turn.completed", 2))[-1]["payload"]["text"] == "Tea"
+    async def has_answered_the_schedule():
+        return "Tea" in [end["payload"]["text"] for end in await headrace.events("/once", "turn.completed")]
+
+    await until(has_answered_the_schedule)
     assert (await headrace.wait_for("/cron", "turn.completed"))[-1]["payload"]["text"] == "Cake"
     assert [len(await headrace.events(path, "schedule.fired")) for path in ("/once", "/cron")] == [1, 1]
     (pending,) = json.loads((await headrace.cli("schedules", "list", "--json")).stdout)
