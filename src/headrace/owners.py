@@ -22,6 +22,8 @@ SILENCE_SECONDS = 6
 PATIENCE_SECONDS = 15
 """Long enough for a failover."""
 RETRY_PAUSE_SECONDS = 0.1
+RELEASE_ANSWER_SECONDS = 1
+"""A former owner that is slower to answer is taken for dead or frozen."""
 
 _NO_OWNER = "no agent service is serving this session's partition; it may be starting, or down"
 
@@ -101,6 +103,17 @@ class Owners:
         partitions = range(self._topics.partitions)
         answers = await asyncio.gather(*(self.ask(number, question, query) for number in partitions))
         return [item for _, body in answers for item in orjson.loads(body)]
+
+    async def ask_to_release(self, partition: int) -> None:
+        """Wait while its last owner finishes running tools. Only a courtesy: the lease is what fences."""
+        with suppress(aiohttp.ClientError, TimeoutError):
+            url, headers = self._address(partition, "release")
+            async with (
+                asyncio.timeout(RELEASE_ANSWER_SECONDS) as limit,
+                self._http.get(url, headers=headers, timeout=aiohttp.ClientTimeout()) as response,
+            ):
+                limit.reschedule(asyncio.get_running_loop().time() + PATIENCE_SECONDS)
+                await response.read()
 
     async def follow(self, path: str, cursor: str) -> AsyncIterator[tuple[str, str]]:
         """Each event as its cursor and JSON, and each token with an empty cursor. Outlasts any failover."""

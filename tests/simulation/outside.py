@@ -182,9 +182,19 @@ class _Watched:
         return getattr(self._performer, name)
 
 
-class _NoOwners:
+class _Owners:
+    def __init__(self, world):
+        self._world = world
+
     async def ask_about(self, *_):
         raise Unavailable("another worker has it")
+
+    async def ask_to_release(self, number):
+        for agent in self._world.agents:
+            partition = agent.worker.partitions.get(number)
+            if partition and agent.is_alive and self._world.happens("asked to release", 0.7):
+                partition.must_leave.set()
+                await asyncio.wait([partition.lease.lane.broken], timeout=self._world.random.uniform(0, 2))
 
 
 class _NoBriefings:
@@ -212,10 +222,16 @@ def _equipment():
 
 def crew(world, log, control, partitions):
     toolbox, workspaces, profiles = _equipment()
-    scopes = Scopes(partitions, log.topics, _NoOwners())
+    scopes = Scopes(partitions, log.topics, _Owners(world))
     performer = Performer(Models(), toolbox, workspaces, profiles, None, scopes, _NoBriefings())
     channels = SimpleNamespace(claims=lambda _: False)
     watched = _Watched(world, performer)
     return Crew(
-        watched, profiles.rules_of, channels, Models(), deployments=Deployments(control), sandbox=None
+        watched,
+        profiles.rules_of,
+        channels,
+        Models(),
+        owners=_Owners(world),
+        deployments=Deployments(control),
+        sandbox=None,
     )

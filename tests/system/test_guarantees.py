@@ -90,6 +90,27 @@ async def test_g3_a_stopping_worker_lets_a_side_effect_finish(headrace, model):
     assert model.requests[-1].tool_results[0].startswith("fin")
 
 
+async def test_g3_a_joining_worker_lets_side_effects_on_its_partitions_finish(headrace, model):
+    wait = Call("bash", {"command": "mktemp begun.XXXX; until [ -e go ]; do sleep 0.05; done"})
+    model.script = lambda request: Reply("Ok.") if request.tool_results else Reply(calls=[wait])
+    await headrace.run("ingest")
+    first = await headrace.run("agent")
+    async with headrace.log() as log:
+        paths = {log.topics.partition_of(f"/moving/{n}"): f"/moving/{n}" for n in range(40)}.values()
+    for path in paths:
+        await headrace.send(path, "Go", key="k")
+    await until(lambda: len(list(headrace.workspace.glob("begun.*"))) == len(paths))
+
+    joining = asyncio.create_task(headrace.run("agent"))
+    await until(lambda: "handing over" in first.log_file.read_text() or joining.done())
+    (headrace.workspace / "go").touch()
+    await joining
+
+    for path in paths:
+        assert await headrace.ask(path, "Go", key="k") == "Ok."
+        assert [end["payload"]["outcome"] for end in await headrace.events(path, "tool.finished")] == ["ok"]
+
+
 async def test_g1_g4_a_worker_joining_under_load_loses_and_doubles_nothing(headrace, model):
     async def script(request):
         await asyncio.sleep(0.02)

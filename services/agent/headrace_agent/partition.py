@@ -4,23 +4,23 @@ import asyncio
 import logging
 import sqlite3
 from collections.abc import AsyncIterator, Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from headrace.channels import Channels
 from headrace.clock import now_ms
 from headrace.deployed.registry import Deployments
 from headrace.deployed.sandbox import Sandbox
-from headrace.errors import Unavailable
+from headrace.errors import HeadraceError, Unavailable
 from headrace.events import Event
 from headrace.events.codec import FromNewerRelease
 from headrace.kafka.log import Log
-from headrace.owners import Cursor
+from headrace.owners import Cursor, Owners
 from headrace_agent import metrics
 from headrace_agent.activity import Activity
 from headrace_agent.apologies import Apologies
 from headrace_agent.contributors import Contributors
 from headrace_agent.core.rules import Rules
-from headrace_agent.core.work import RunTool
 from headrace_agent.deployed.processors import Processors
 from headrace_agent.feed import Feed, Watcher
 from headrace_agent.inbox import Inbox
@@ -33,8 +33,14 @@ from headrace_agent.sessions import Sessions
 
 TICK_SECONDS = 0.5
 EVENTS_PER_READ = 200
+MAX_DRAIN_SECONDS = 10
+MAX_LAST_CHECKPOINT_SECONDS = 2
 
 logger = logging.getLogger(__name__)
+
+
+class HandedOver(Unavailable):
+    """The partition was given up in good order."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +53,7 @@ class Crew:
     deployments: Deployments = field(kw_only=True)
     sandbox: Sandbox = field(kw_only=True)
     models: Models
+    owners: Owners = field(kw_only=True)
     trace: Callable[[Event], None] | None = field(default=None, kw_only=True)
 
 
@@ -63,6 +70,7 @@ class Partition:
         self._contributors = Contributors(log, lease, self.sessions)
         self._activity = Activity(log, crew.channels)
         self.sessions.trace = crew.trace
+        self.must_leave = asyncio.Event()
         lease.on_committed = self._on_committed
 
     @property
@@ -70,7 +78,7 @@ class Partition:
         return not self.lease.lane.failure
 
     async def run(self) -> None:
-        """Serve until the lease is lost, and raise why."""
+        """Serve until the lease is lost or handed over, and raise why."""
         try:
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._relay.run())
@@ -79,6 +87,7 @@ class Partition:
                 tasks.create_task(self._wake_sessions())
                 tasks.create_task(self._keep_house())
                 tasks.create_task(self._raise_failure())
+                tasks.create_task(self._hand_over())
         except ExceptionGroup as group:
             raise group.exceptions[0] from None
 
@@ -106,17 +115,13 @@ class Partition:
         if not self.is_open:
             raise Unavailable("the partition has moved")
 
-    async def drain(self) -> None:
+    async def settle(self) -> None:
         """Start nothing new, and let side effects finish, since no other worker may repeat them (G3)."""
         self.sessions.drain()
-        effects = [
-            task
-            for runner in self.sessions.runners.values()
-            for step, task in runner.running.items()
-            if isinstance(step, RunTool)
-        ]
-        if effects:
-            await asyncio.wait(effects)
+        if tools := [task for runner in self.sessions.runners.values() for task in runner.running.values()]:
+            await asyncio.wait(tools, timeout=MAX_DRAIN_SECONDS)
+        with suppress(TimeoutError, HeadraceError, sqlite3.Error):
+            await asyncio.wait_for(self.checkpoint(), MAX_LAST_CHECKPOINT_SECONDS)
 
     async def checkpoint(self) -> None:
         # Until a deployment is relayed, its processor has not had the chance to fall behind.
@@ -138,6 +143,12 @@ class Partition:
 
     async def _raise_failure(self) -> None:
         raise await self.lease.lane.broken
+
+    async def _hand_over(self) -> None:
+        await self.must_leave.wait()
+        logger.info("handing over partition %d", self.lease.partition)
+        await self.settle()
+        raise HandedOver("another worker has asked for it")
 
     async def _wake_sessions(self) -> None:
         """Load sessions that owe work, at first all of them, and then those whose timers are near."""

@@ -105,6 +105,12 @@ class Runner:
         self._write(self._event(payload, cause, key), None)
         self._advance()
 
+    def drain(self) -> None:
+        """Start no more steps, and keep only the tools that are running."""
+        self.is_draining = True
+        for step in [step for step in self.running if not isinstance(step, RunTool)]:
+            self.running.pop(step).cancel()
+
     def stop(self) -> None:
         self.is_stopped = True
         self._work = []

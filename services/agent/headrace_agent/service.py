@@ -89,7 +89,14 @@ async def _assemble(runtime: Runtime, partitions: dict[int, Partition], stack: A
     )
     trace = await start_tracing(runtime, partitions, owners, stack)
     return Crew(
-        performer, profiles.rules_of, channels, models, deployments=deployments, sandbox=sandbox, trace=trace
+        performer,
+        profiles.rules_of,
+        channels,
+        models,
+        owners=owners,
+        deployments=deployments,
+        sandbox=sandbox,
+        trace=trace,
     )
 
 

@@ -159,10 +159,9 @@ class Sessions:
         return broken
 
     def drain(self) -> None:
-        """Start no more steps."""
         self.is_draining = True
         for runner in self.runners.values():
-            runner.is_draining = True
+            runner.drain()
 
     def stop(self) -> None:
         for runner in self.runners.values():

@@ -23,14 +23,12 @@ from headrace.runtime import Runtime
 from headrace_agent import metrics
 from headrace_agent.journal.lease import Lease, LeaseLost
 from headrace_agent.journal.store import Store, delete_store
-from headrace_agent.partition import Crew, Partition
+from headrace_agent.partition import Crew, HandedOver, Partition
 
 COMMIT_INTERVAL_SECONDS = 2
 REJOIN_PAUSE_SECONDS = 0.2
 # A store speeds up its partition's return, but misses the erasures meanwhile.
 UNUSED_STORE_SECONDS = 3600
-MAX_DRAIN_SECONDS = 10
-MAX_LAST_CHECKPOINT_SECONDS = 2
 
 logger = logging.getLogger(__name__)
 
@@ -72,7 +70,10 @@ class Worker:
     async def assign(self, numbers: set[int]) -> None:
         """Follow a rebalance. Sessions on partitions that stay are not disturbed."""
         self._assigned = numbers
-        await self._end_tenures({n for n, task in self._tenures.items() if n not in numbers or task.done()})
+        for number in self.partitions.keys() - numbers:
+            self.partitions[number].must_leave.set()
+        wanted = numbers | self.partitions.keys()
+        await self._end_tenures({n for n, task in self._tenures.items() if n not in wanted or task.done()})
         self._expire_stores_except(numbers)
         for number in numbers - self._held_back.keys():
             if partition := self.partitions.get(number):
@@ -102,12 +103,7 @@ class Worker:
 
     async def stop(self) -> None:
         self._is_stopping = True
-        partitions = list(self.partitions.values())
-        with suppress(TimeoutError):
-            await asyncio.wait_for(asyncio.gather(*(p.drain() for p in partitions)), MAX_DRAIN_SECONDS)
-        with suppress(TimeoutError):
-            checkpoints = asyncio.gather(*(p.checkpoint() for p in partitions), return_exceptions=True)
-            await asyncio.wait_for(checkpoints, MAX_LAST_CHECKPOINT_SECONDS)
+        await asyncio.gather(*(partition.settle() for partition in self.partitions.values()))
         await self._end_tenures(set(self._tenures))
 
     def _store_file(self, number: int) -> Path:
@@ -128,6 +124,7 @@ class Worker:
         await asyncio.gather(*tasks, return_exceptions=True)
 
     async def _hold(self, number: int) -> None:
+        await self._crew.owners.ask_to_release(number)
         try:
             with closing(Store(self._store_file(number), self._log.codec)) as store:
                 await self._serve(await Lease.take(self._log, number, store, self.url))
@@ -142,9 +139,11 @@ class Worker:
             finally:
                 del self._held_back[number]
         except Unavailable as error:
-            logger.warning("giving up partition %d: %s", number, error)
+            if not isinstance(error, HandedOver):
+                logger.warning("giving up partition %d: %s", number, error)
             await asyncio.sleep(REJOIN_PAUSE_SECONDS)
-            self.group.rejoin()
+            if number in (self._assigned or ()):
+                self.group.rejoin()
 
     async def _serve(self, lease: Lease) -> None:
         number = lease.partition

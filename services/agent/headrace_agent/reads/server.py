@@ -3,6 +3,7 @@
 It shows committed events only, and answers 421 for a partition that is not served here.
 """
 
+import asyncio
 import hmac
 import socket
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -45,6 +46,15 @@ def _routed(worker: Worker, handler: Handler) -> Callable[[web.Request], Awaitab
     return handle
 
 
+async def _release(request: web.Request, partition: Partition) -> web.StreamResponse:
+    """For the partition's next owner. The response begins at once, and ends with this worker's lease."""
+    partition.must_leave.set()
+    response = web.StreamResponse()
+    await response.prepare(request)
+    await asyncio.shield(partition.lease.lane.broken)
+    return response
+
+
 @asynccontextmanager
 async def serving_reads(worker: Worker, settings: ReadSettings, broker: str) -> AsyncIterator[str]:
     """Yields the server's URL."""
@@ -66,6 +76,7 @@ async def serving_reads(worker: Worker, settings: ReadSettings, broker: str) -> 
         "request": history.model_request,
         "replay": replay,
         "search": search,
+        "release": _release,
     }.items():
         app.router.add_get(rf"/{{partition:\d+}}/{name}", _routed(worker, handler))
     runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.1)
