@@ -1,7 +1,7 @@
 from prometheus_client import REGISTRY
 from prometheus_client.parser import text_string_to_metric_families
 
-from headrace_agent.window import Windows
+from headrace_agent.late_context.window import Windows
 from tests.fakes.model import Call, Fault, Reply, in_order
 from tests.support.deployment import free_port, until
 from tests.support.journal import milliseconds

@@ -19,10 +19,10 @@ from headrace.tools import RetryLater, ToolContext, tool
 from headrace_agent.core.request import AssistantMessage, ToolMessage, UserMessage
 from headrace_agent.deployed.agents import NO_OVERLAY
 from headrace_agent.identity.personas import Persona
+from headrace_agent.identity.profiles import DEFAULT_AGENT, Agents, Profiles
 from headrace_agent.models import ModelError
 from headrace_agent.partition import Crew
 from headrace_agent.performer import Performer
-from headrace_agent.profiles import DEFAULT_AGENT, Agents, Profiles
 from headrace_agent.scopes import Scopes
 from headrace_agent.session_tools import SESSION_TOOLS
 from headrace_agent.tools import Toolbox, function_tool

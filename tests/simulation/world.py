@@ -234,11 +234,13 @@ def simulating():
     database = SimpleNamespace(**vars(sqlite3) | {"connect": _DISKS.connect})
     with ExitStack() as stack:
         stack.enter_context(patch("headrace.clock.time", _time))
-        stack.enter_context(patch("headrace_agent.contributors.monotonic", lambda: _time.time_ns() / 1e9))
+        stack.enter_context(
+            patch("headrace_agent.late_context.contributors.monotonic", lambda: _time.time_ns() / 1e9)
+        )
         stack.enter_context(patch("headrace_agent.journal.store.sqlite3", database))
         stack.enter_context(patch("headrace_agent.journal.loading.EVENTS_BETWEEN_SNAPSHOTS", 3))
         stack.enter_context(patch("headrace_agent.journal.loading.EVENTS_PER_PAGE", 8))
-        stack.enter_context(patch("headrace_agent.metrics.count", lambda *_, **__: None))
+        stack.enter_context(patch("headrace_agent.observability.metrics.count", lambda *_, **__: None))
         for logger in map(logging.getLogger, ("headrace", "headrace_agent")):
             stack.enter_context(patch.multiple(logger, handlers=[_COMPLAINTS], propagate=False))
             stack.callback(logger.setLevel, logger.level)

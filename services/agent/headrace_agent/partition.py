@@ -16,18 +16,18 @@ from headrace.events import Event
 from headrace.events.codec import FromNewerRelease
 from headrace.kafka.log import Log
 from headrace.owners import Cursor, Owners
-from headrace_agent import metrics
 from headrace_agent.activity import Activity
 from headrace_agent.apologies import Apologies
-from headrace_agent.contributors import Contributors
 from headrace_agent.core.rules import Rules
 from headrace_agent.deployed.processors import Processors
-from headrace_agent.feed import Feed, Watcher
 from headrace_agent.inbox import Inbox
 from headrace_agent.journal.lease import TOMBSTONES_PER_SWEEP, Lease
 from headrace_agent.journal.relay import Relay
 from headrace_agent.journal.store import Row
+from headrace_agent.late_context.contributors import Contributors
 from headrace_agent.models import Models
+from headrace_agent.observability import metrics
+from headrace_agent.reads.feed import Feed, Watcher
 from headrace_agent.runner import Performer
 from headrace_agent.sessions import Sessions
 

@@ -16,16 +16,16 @@ from headrace.events.steps import (
 from headrace.tools import RetryLater, ToolContext
 from headrace_agent.attachments import Attachments
 from headrace_agent.backoff import backoff_ms
-from headrace_agent.briefing import Briefer
 from headrace_agent.core.budgets import daily_excess
 from headrace_agent.core.prompting import summary_request, thinking_request
 from headrace_agent.core.request import Request
 from headrace_agent.core.sizes import text_tokens, tokens_of
 from headrace_agent.core.state import Call
 from headrace_agent.core.work import Compact, Distil, FetchAttachment, RunTool, Step, Think
+from headrace_agent.identity.briefing import Briefer
+from headrace_agent.identity.profiles import Profiles
 from headrace_agent.memory.distilling import distil
 from headrace_agent.models import ModelError, Models
-from headrace_agent.profiles import Profiles
 from headrace_agent.runner import Runner
 from headrace_agent.scopes import Scopes
 from headrace_agent.session_tools.caller import CALLER, Caller

@@ -15,13 +15,13 @@ from headrace.events import Event, Payload
 from headrace.events.plumbing import PromptStored
 from headrace.events.steps import TurnResumed
 from headrace.logs import LoggingAbout, Place
-from headrace_agent import metrics
 from headrace_agent.core.fold import fold
 from headrace_agent.core.owed import due_at, owed
 from headrace_agent.core.rules import Rules
 from headrace_agent.core.state import Session
 from headrace_agent.core.work import Append, RunTool, Step, Wait, Work
-from headrace_agent.window import Windows
+from headrace_agent.late_context.window import Windows
+from headrace_agent.observability import metrics
 
 logger = logging.getLogger(__name__)
 

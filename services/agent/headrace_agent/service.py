@@ -17,15 +17,16 @@ from headrace.runtime import Runtime
 from headrace.settings import load
 from headrace_agent import driver
 from headrace_agent.attachments import Attachments
-from headrace_agent.briefing import Briefer
 from headrace_agent.deployed.agents import DeployedAgents
 from headrace_agent.heartbeat import Ticker
+from headrace_agent.identity.briefing import Briefer
 from headrace_agent.identity.personas import Personas
+from headrace_agent.identity.profiles import DEFAULT_AGENT, Agents, Profiles
 from headrace_agent.memory.reader import Memories
 from headrace_agent.models import Models, ModelSettings, choose_models
+from headrace_agent.observability.tracing import start_tracing
 from headrace_agent.partition import Crew, Partition
 from headrace_agent.performer import Performer
-from headrace_agent.profiles import DEFAULT_AGENT, Agents, Profiles
 from headrace_agent.reads.server import ReadSettings, serving_reads
 from headrace_agent.scopes import Scopes
 from headrace_agent.session_tools import SESSION_TOOLS
@@ -33,7 +34,6 @@ from headrace_agent.session_tools.deploying import deploy_tool
 from headrace_agent.session_tools.introspecting import introspect_tool
 from headrace_agent.session_tools.remembering import memory_tools
 from headrace_agent.tools import Toolbox, Workspaces
-from headrace_agent.tracing import start_tracing
 from headrace_agent.worker import Worker
 
 

@@ -12,17 +12,17 @@ from headrace.events.codec import Codec, FromNewerRelease
 from headrace.events.inputs import MessageReceived, SessionErased
 from headrace.events.plumbing import PromptStored
 from headrace.rights import is_from_processor
-from headrace_agent import metrics
 from headrace_agent.core import check_ins, copies, schedules
 from headrace_agent.core.breaker import is_reaction
 from headrace_agent.core.outgoing import outgoing
 from headrace_agent.core.owed import is_past_parking
 from headrace_agent.core.rules import Rules
 from headrace_agent.core.state import Session
-from headrace_agent.feed import Feed
 from headrace_agent.journal.lease import Lease
 from headrace_agent.journal.loading import load_session, snapshot_if_worthwhile
-from headrace_agent.narration import narrate
+from headrace_agent.observability import metrics
+from headrace_agent.observability.narration import narrate
+from headrace_agent.reads.feed import Feed
 from headrace_agent.runner import Performer, Runner
 
 LINGER_SECONDS = 0.005

@@ -20,9 +20,9 @@ from headrace.kafka.records import Fetched
 from headrace.owners import announce
 from headrace.retry import persist
 from headrace.runtime import Runtime
-from headrace_agent import metrics
 from headrace_agent.journal.lease import Lease, LeaseLost
 from headrace_agent.journal.store import Store, delete_store
+from headrace_agent.observability import metrics
 from headrace_agent.partition import Crew, HandedOver, Partition
 
 COMMIT_INTERVAL_SECONDS = 2

@@ -1,1 +1,1 @@
-"""The files that shape a prompt: SOUL.md, IDENTITY.md, USER.md, HEARTBEAT.md and skills."""
+"""Who the agent is in a session: named agents, and the files and memory that make up their prompts."""

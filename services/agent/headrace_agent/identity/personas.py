@@ -17,7 +17,7 @@ from headrace_agent.tools import Tool, ToolResult, Workspaces, function_tool
 from headrace_agent.tools.reading import read
 
 if TYPE_CHECKING:
-    from headrace_agent.profiles import Agents
+    from headrace_agent.identity.profiles import Agents
 
 READ_SKILL = "read_skill"
 MAX_PROMPT_FILE_CHARS = 200_000

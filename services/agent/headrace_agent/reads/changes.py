@@ -9,8 +9,8 @@ from aiohttp import web
 from headrace.events.public import as_json
 from headrace.owners import POLL_SECONDS
 from headrace.paths import is_within
-from headrace_agent.feed import EVERY_PATH
 from headrace_agent.partition import Partition
+from headrace_agent.reads.feed import EVERY_PATH
 from headrace_agent.reads.responses import json_response
 
 EVENTS_PER_PAGE = 200

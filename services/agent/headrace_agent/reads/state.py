@@ -9,10 +9,10 @@ from headrace_agent.core.overview import approvals_of, schedules_of
 from headrace_agent.core.state import Session
 from headrace_agent.journal.loading import load_session
 from headrace_agent.memory import views
+from headrace_agent.observability.tracing.turns import opening_of, trace_id
 from headrace_agent.partition import Partition
 from headrace_agent.reads.responses import json_response
 from headrace_agent.scopes import local_view
-from headrace_agent.tracing.turns import opening_of, trace_id
 
 
 async def sessions(request: web.Request, partition: Partition) -> web.StreamResponse:

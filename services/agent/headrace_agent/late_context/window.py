@@ -6,7 +6,7 @@ It opens as the message is journalled and runs on this process's monotonic clock
 import asyncio
 from collections.abc import Collection
 
-from headrace_agent.metrics import WINDOWS
+from headrace_agent.observability.metrics import WINDOWS
 
 
 class Windows:

@@ -15,8 +15,8 @@ from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from opentelemetry.trace import SpanContext, SpanKind, Status, StatusCode, TraceFlags
 
 from headrace.errors import HeadraceError
-from headrace_agent.tracing.spans import Span
-from headrace_agent.tracing.tracer import Export
+from headrace_agent.observability.tracing.spans import Span
+from headrace_agent.observability.tracing.tracer import Export
 
 FLUSH_TIMEOUT_SECONDS = 3
 NANOSECONDS_PER_MS = 1_000_000

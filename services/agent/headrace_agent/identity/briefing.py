@@ -13,10 +13,10 @@ from headrace_agent.core.state import Session
 from headrace_agent.core.transitions import current_turn
 from headrace_agent.identity.folders import IDENTITY, SOUL, USER, Contents, Folders
 from headrace_agent.identity.personas import Personas
+from headrace_agent.identity.profiles import Profile, Profiles
 from headrace_agent.identity.skills import listing
 from headrace_agent.memory.reader import Memories
 from headrace_agent.memory.views import NO_MEMORY, Excerpt, lines_of
-from headrace_agent.profiles import Profile, Profiles
 from headrace_agent.scopes import ScopeView
 from headrace_agent.tools import Workspaces
 

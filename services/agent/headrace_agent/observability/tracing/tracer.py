@@ -13,9 +13,9 @@ from headrace.events.steps import TURN_ENDINGS, CommandAnswered, Ending
 from headrace.kafka.topics import Topics
 from headrace.logs import place
 from headrace.owners import Cursor, Owners
+from headrace_agent.observability.tracing.spans import Span, TurnSpans, delivery_span
+from headrace_agent.observability.tracing.turns import delegation_of, opening_of, trace_id
 from headrace_agent.partition import Partition
-from headrace_agent.tracing.spans import Span, TurnSpans, delivery_span
-from headrace_agent.tracing.turns import delegation_of, opening_of, trace_id
 
 MAX_TURNS_IN_HAND = 5000
 STOP_TIMEOUT_SECONDS = 1

@@ -10,7 +10,7 @@ from headrace.events.context import ContextCompacted
 from headrace.events.delivery import Receipt, ReplyDelivered
 from headrace.events.inputs import AgentTriggered, MessageReceived
 from headrace.events.steps import ModelAnswered, ModelFailed, ToolFailed, ToolFinished, TurnFailed
-from headrace_agent.tracing.turns import delegation_of, place_of, span_id
+from headrace_agent.observability.tracing.turns import delegation_of, place_of, span_id
 
 MAX_NOTES = 128
 MAX_NAME_CHARS = 100

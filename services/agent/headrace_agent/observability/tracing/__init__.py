@@ -22,8 +22,8 @@ async def start_tracing(
     is_disabled = os.environ.get("OTEL_SDK_DISABLED", "").strip().lower() == "true"
     if is_disabled or not any(os.environ.get(name, "").strip() for name in ENDPOINT_VARIABLES):
         return None
-    from headrace_agent.tracing.exporting import exporting
-    from headrace_agent.tracing.tracer import Tracer
+    from headrace_agent.observability.tracing.exporting import exporting
+    from headrace_agent.observability.tracing.tracer import Tracer
 
     tracer = Tracer(partitions, runtime.log.topics, owners, await stack.enter_async_context(exporting()))
     stack.push_async_callback(tracer.stop)

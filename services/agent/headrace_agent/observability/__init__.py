@@ -1,0 +1,1 @@
+"""Metrics, log lines and traces, made from the events that this worker appends."""
