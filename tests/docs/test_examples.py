@@ -16,7 +16,7 @@ from headrace.channels.registry import WebhookName
 from headrace.cli import app
 from headrace.config import SECTIONS, Config
 from headrace_agent.core.rules import Heartbeat, Limits
-from headrace_agent.identity.profiles import AgentSection
+from headrace_agent.identity.agents import AgentSection
 from headrace_agent.sandbox.shell import SandboxSection
 from headrace_agent.tools.functions import function_tool
 from headrace_agent.tools.mcp.section import ServerName, ServerSection

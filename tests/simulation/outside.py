@@ -18,8 +18,9 @@ from headrace.settings import Settings
 from headrace.tools import RetryLater, ToolContext, tool
 from headrace_agent.core.request import AssistantMessage, ToolMessage, UserMessage
 from headrace_agent.deployed.agents import NO_OVERLAY
+from headrace_agent.identity.agents import DEFAULT_AGENT, Agents
 from headrace_agent.identity.personas import Persona
-from headrace_agent.identity.profiles import DEFAULT_AGENT, Agents, Profiles
+from headrace_agent.identity.profiles import Profiles
 from headrace_agent.models import ModelError
 from headrace_agent.partition import Crew
 from headrace_agent.performer import Performer

@@ -6,7 +6,7 @@ from headrace.diagnosis import Finding, Patient, attempt
 from headrace.errors import HeadraceError
 from headrace.settings import load
 from headrace_agent.core.request import Prompt, Request, UserMessage
-from headrace_agent.identity.profiles import Agents
+from headrace_agent.identity.agents import Agents
 from headrace_agent.models import ModelError, Models, ModelSettings, choose_models
 from headrace_agent.models.routes import DEMO
 from headrace_agent.sandbox.shell import Shell

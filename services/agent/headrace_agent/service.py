@@ -19,9 +19,10 @@ from headrace_agent import driver
 from headrace_agent.attachments import Attachments
 from headrace_agent.deployed.agents import DeployedAgents
 from headrace_agent.heartbeat import Ticker
+from headrace_agent.identity.agents import DEFAULT_AGENT, Agents
 from headrace_agent.identity.briefing import Briefer
 from headrace_agent.identity.personas import Personas
-from headrace_agent.identity.profiles import DEFAULT_AGENT, Agents, Profiles
+from headrace_agent.identity.profiles import Profiles
 from headrace_agent.memory.reader import Memories
 from headrace_agent.models import Models, ModelSettings, choose_models
 from headrace_agent.observability.tracing import start_tracing

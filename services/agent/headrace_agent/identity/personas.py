@@ -5,19 +5,17 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from pydantic import Field
 
 from headrace.errors import HeadraceError
 from headrace.tools import ToolContext, ToolError, tool
+from headrace_agent.identity.agents import Agents
 from headrace_agent.identity.folders import IDENTITY, SKILL_FOLDERS, SOUL, USER, Contents, Folders
 from headrace_agent.identity.skills import listing
 from headrace_agent.tools import Tool, ToolResult, Workspaces, function_tool
 from headrace_agent.tools.reading import read
-
-if TYPE_CHECKING:
-    from headrace_agent.identity.profiles import Agents
 
 READ_SKILL = "read_skill"
 MAX_PROMPT_FILE_CHARS = 200_000
@@ -35,7 +33,7 @@ class Persona:
 
 
 class Personas:
-    def __init__(self, agents: "Agents", workspaces: Workspaces) -> None:
+    def __init__(self, agents: Agents, workspaces: Workspaces) -> None:
         self._agents = agents
         self._reader = Folders(is_confined=False)
         shared = agents.file.parent
