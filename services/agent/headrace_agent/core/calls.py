@@ -1,19 +1,60 @@
-"""What is owed while the latest answer has tool calls without results."""
+"""The latest answer's tool calls: how far each has got, and what is owed until all have results."""
 
+import hashlib
+
+from headrace.events import Event
+from headrace.events.steps import ToolCall, ToolFailed, ToolFinished, ToolStarted
 from headrace_agent.core import copies
 from headrace_agent.core.approvals import owed_for_approval, owed_for_question
 from headrace_agent.core.children import result_of_delegation
+from headrace_agent.core.request import ToolMessage
 from headrace_agent.core.results import finish
 from headrace_agent.core.rules import Rules
 from headrace_agent.core.sizes import BYTES_PER_TOKEN
 from headrace_agent.core.state import Session, Turn
 from headrace_agent.core.thinking import candidates
+from headrace_agent.core.transitions import current_turn, on
 from headrace_agent.core.work import RunTool, Wait, Work
 
 MAX_CALLS_PER_ANSWER = 64
 MAX_OUTPUT_CHARS = 64_000
 MIN_OUTPUT_CHARS = 500
 WINDOW_SHARE_PER_STEP = 0.5
+
+
+@on(ToolStarted)
+def _tool_started(session: Session, _: Event, started: ToolStarted) -> None:
+    current_turn(session).calls[started.index].has_started = True
+
+
+@on(ToolFailed)
+def _tool_failed(session: Session, _: Event, failure: ToolFailed) -> None:
+    call = current_turn(session).calls[failure.index]
+    call.has_started, call.retry_at = False, failure.retry_at
+    call.failures += 1
+
+
+@on(ToolFinished)
+def _tool_finished(session: Session, _: Event, finished: ToolFinished) -> None:
+    turn = current_turn(session)
+    call = turn.calls[finished.index]
+    output = finished.output if finished.output.strip() else "[no output]"
+    call.result = ToolMessage(call.replayed_id, call.request.name, output, finished.images)
+    turn.unknown_outcomes += finished.outcome == "unknown"
+    turn.resumptions = 0
+    if call.child in session.children and not session.children[call.child].is_background:
+        del session.children[call.child]
+    results = [call.result for call in turn.calls if call.result]
+    if len(results) == len(turn.calls):
+        digests = {_digest(call.request, result) for call, result in zip(turn.calls, results, strict=True)}
+        turn.steps_without_progress = turn.steps_without_progress + 1 if digests <= turn.results_seen else 0
+        turn.results_seen |= digests
+        session.transcript.extend_last([*results, *turn.late_context])
+        turn.calls, turn.late_context = [], []
+
+
+def _digest(call: ToolCall, result: ToolMessage) -> bytes:
+    return hashlib.sha256(f"{call.name}\0{call.arguments}\0{result.text}".encode()).digest()
 
 
 def owed_for_calls(session: Session, turn: Turn, now: int, rules: Rules) -> list[Work]:

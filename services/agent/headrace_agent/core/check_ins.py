@@ -6,12 +6,11 @@ from headrace.events.inputs import OWNER_SCOPE, MessageReceived
 from headrace.events.memory import CheckInReported, CheckInStarted
 from headrace.events.steps import Ending, TurnCancelled, TurnCompleted, TurnFailed
 from headrace.paths import RESERVED, parent_of
-from headrace_agent.core.children import MAX_ASIDE_CHARS, MAX_ASIDES
 from headrace_agent.core.endings import SILENCE
 from headrace_agent.core.sizes import clip
 from headrace_agent.core.state import CheckIns, Session, Visit
 from headrace_agent.core.transcript import Transcript
-from headrace_agent.core.transitions import await_answer, on
+from headrace_agent.core.transitions import MAX_ASIDE_CHARS, add_aside, await_answer, on
 
 MAX_FAILED_CHECK_INS = 3
 
@@ -76,7 +75,7 @@ def _check_in_ended(session: Session, event: Event, ending: Ending) -> None:
 def _check_in_reported(session: Session, event: Event, report: CheckInReported) -> None:
     if report.to == event.path:
         aside = f"[After a periodic check-in, you told the user:\n{clip(report.text, MAX_ASIDE_CHARS)}]"
-        session.asides = [*session.asides, aside][-MAX_ASIDES:]
+        add_aside(session, aside)
     elif session.check_ins:
         session.check_ins.report = None
 

@@ -9,11 +9,8 @@ from headrace.paths import parent_of
 from headrace_agent.core.results import finish
 from headrace_agent.core.sizes import clip
 from headrace_agent.core.state import Child, Command, Session, Turn, total
-from headrace_agent.core.transitions import await_answer, current_turn, on
+from headrace_agent.core.transitions import MAX_ASIDE_CHARS, add_aside, await_answer, current_turn, on
 from headrace_agent.core.work import Append, Wait, Work
-
-MAX_ASIDES = 20
-MAX_ASIDE_CHARS = 4000
 
 _INSTRUCTIONS = "[Another agent gave you this task. Do it, and answer with all that it needs to know.]"
 
@@ -83,7 +80,7 @@ def _outcome_became_reply(session: Session, event: Event, _: ReplyRequested) -> 
             del session.children[path]
             outcome = clip(child.outcome, MAX_ASIDE_CHARS)
             aside = f"[The background task {path} ended, and the user was told:\n{outcome}]"
-            session.asides = [*session.asides, aside][-MAX_ASIDES:]
+            add_aside(session, aside)
 
 
 def owed_for_children(session: Session, now: int) -> list[Work]:

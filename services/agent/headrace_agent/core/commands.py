@@ -2,14 +2,17 @@
 
 from collections.abc import Callable
 
+from headrace.events import Event
 from headrace.events.context import ContextCleared, SessionConfigured
+from headrace.events.inputs import CommandReceived
 from headrace.events.steps import CommandAnswered, Usage
 from headrace_agent.core import endings
 from headrace_agent.core.approvals import decide, undecided
 from headrace_agent.core.children import stop_child
 from headrace_agent.core.rules import Rules
-from headrace_agent.core.state import Command, Session
+from headrace_agent.core.state import Attempts, Command, Session
 from headrace_agent.core.thinking import candidates, choose_model, compaction, room_tokens
+from headrace_agent.core.transitions import on
 from headrace_agent.core.work import Append, Work
 
 HELP = """\
@@ -21,6 +24,26 @@ HELP = """\
 /compact: summarise the conversation to make room
 /approve ID, /deny ID: decide on a call that waits for permission
 /help: this list"""
+
+
+@on(CommandReceived)
+def _command_received(session: Session, event: Event, command: CommandReceived) -> None:
+    session.scope = command.scope or session.scope
+    session.commands.append(Command(event.offset, event.idempotency_key or "", command))
+
+
+@on(SessionConfigured)
+def _session_configured(session: Session, _: Event, choice: SessionConfigured) -> None:
+    session.steering = choice.steering or session.steering
+    if choice.model is not None:
+        session.model = choice.model
+
+
+@on(CommandAnswered)
+def _command_answered(session: Session, event: Event, _: CommandAnswered) -> None:
+    session.commands = [command for command in session.commands if command.offset != event.cause]
+    if not session.turn:
+        session.attempts = Attempts()
 
 
 def owed_for_commands(session: Session, now: int, rules: Rules) -> Work | None:

@@ -1,9 +1,13 @@
 """The ways in which a turn ends (G5)."""
 
-from headrace.events.steps import TurnCancelled, TurnCompleted, TurnFailed
+from headrace.events import Event
+from headrace.events.steps import Ending, TurnCancelled, TurnCompleted, TurnFailed, TurnResumed
 from headrace_agent.core.children import result_of_delegation, stop_child
+from headrace_agent.core.messages import show_messages
 from headrace_agent.core.results import finish
-from headrace_agent.core.state import Session, Turn
+from headrace_agent.core.state import Attempts, Session, Turn
+from headrace_agent.core.transcript import Exchange
+from headrace_agent.core.transitions import current_turn, on
 from headrace_agent.core.work import Append
 
 MAX_KEPT_OUTCOME_CHARS = 4000
@@ -13,6 +17,23 @@ SILENCE = "NO_REPLY"
 
 _NO_ANSWER = "I ran out of steps before I had an answer. Send another message and I'll carry on."
 _CUT_OFF = "\n\n(The answer reached the model's length limit.)"
+
+
+@on(TurnResumed)
+def _turn_resumed(session: Session, *_: object) -> None:
+    current_turn(session).resumptions += 1
+
+
+@on(TurnCompleted, TurnFailed, TurnCancelled)
+def _turn_ended(session: Session, event: Event, ending: Ending) -> None:
+    # Messages that a failed or stopped turn never answered stay in the conversation.
+    if not isinstance(ending, TurnCompleted) and (unanswered := show_messages(session, event.cause or 0)):
+        session.transcript.exchanges.append(Exchange(event.offset, [*unanswered]))
+    session.commands = [command for command in session.commands if command.key not in ending.settles]
+    started_at = session.turn.started_at if session.turn else 0
+    session.last_turn_ms = max(0, event.time - (started_at or event.time))
+    session.turn = Turn() if session.unseen else None
+    session.attempts = Attempts()
 
 
 def complete(turn: Turn, answer: str) -> Append:

@@ -4,17 +4,22 @@ from headrace.events import Event
 
 # Importing a part registers its transitions.
 from headrace_agent.core import (  # noqa: F401
+    answers,
     approvals,
     breaker,
     budgets,
+    calls,
     check_ins,
     children,
+    commands,
+    context,
     copies,
+    endings,
     late_context,
     memory,
+    messages,
     offers,
     schedules,
-    turns,
 )
 from headrace_agent.core.state import Session
 from headrace_agent.core.transitions import TRANSITIONS

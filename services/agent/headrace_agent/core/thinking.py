@@ -5,9 +5,8 @@ from headrace.events.delivery import ReplyRequested
 from headrace.events.steps import FailureKind
 from headrace_agent.core import endings
 from headrace_agent.core.rules import Rules
-from headrace_agent.core.sizes import text_tokens
+from headrace_agent.core.sizes import MIN_ROOM_TOKENS, text_tokens
 from headrace_agent.core.state import Session, Turn, Unseen
-from headrace_agent.core.turns import MIN_ROOM_TOKENS
 from headrace_agent.core.work import Append, Compact, FetchAttachment, Think, Wait, Work
 
 COMPACT_AT_WINDOW_SHARE = 0.8

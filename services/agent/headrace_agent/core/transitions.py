@@ -7,6 +7,9 @@ from typing import Any, TypeVar
 from headrace.events import Event, Payload
 from headrace_agent.core.state import Session, Turn, Unseen
 
+MAX_ASIDES = 20
+MAX_ASIDE_CHARS = 4000
+
 _P = TypeVar("_P", bound=Payload)
 Transition = Callable[[Session, Event, _P], None]
 
@@ -26,6 +29,11 @@ def on(*kinds: type[_P]) -> Callable[[Transition[_P]], Transition[_P]]:
 def current_turn(session: Session) -> Turn:
     assert session.turn, "a step was journalled outside a turn"
     return session.turn
+
+
+def add_aside(session: Session, text: str) -> None:
+    """Tell the model this with the next message, without starting a turn."""
+    session.asides = [*session.asides, text][-MAX_ASIDES:]
 
 
 def await_answer(session: Session, event: Event, text: str) -> Unseen:
