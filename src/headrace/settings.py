@@ -91,8 +91,7 @@ class Settings(Environment):
         """Where clients find ingest."""
         if self.server_url:
             return str(self.server_url).rstrip("/")
-        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host)
-        return f"http://[{host}]:{self.port}" if ":" in host else f"http://{host}:{self.port}"
+        return http_url({"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host), self.port)
 
     def folder(self, *parts: str) -> Path:
         """A folder in the home that only this user can enter, made if it is missing."""
@@ -105,6 +104,19 @@ class Settings(Environment):
 
     def owner_token(self) -> str:
         return self.token.get_secret_value() if self.token else stored_secret(self.folder() / "token")
+
+    def client_options(self) -> dict[str, Any]:
+        """For an httpx client of the API."""
+        return {
+            "base_url": self.url,
+            "headers": {b"Authorization": f"Bearer {self.owner_token()}".encode()},
+            # A proxy from the environment must not get the token of a local server.
+            "trust_env": self.url.startswith("https:"),
+        }
+
+
+def http_url(host: str, port: int) -> str:
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
 def stored_secret(file: Path) -> str:

@@ -7,10 +7,10 @@ from base64 import b64encode
 from importlib.metadata import version
 from pathlib import Path
 
+from headrace.cli.cluster import quiet_clients
 from headrace.events import PAYLOADS
 from headrace.events.codec import Codec
 from headrace.events.portable import to_portable
-from headrace.reaching import quiet_clients
 from tests.fakes.model import Call, FakeModel, Reply
 from tests.support.deployment import Deployment, records, until
 from tests.support.journal import listed

@@ -19,7 +19,7 @@ RECONNECT_PAUSE_SECONDS = 1
 # The server sends a comment every 15 s, so this much silence means a dead connection.
 STREAM_SILENCE_SECONDS = 45
 
-_PASSING = (502, 503, 504)
+_TEMPORARY_STATUSES = (502, 503, 504)
 
 
 class Api:
@@ -29,7 +29,7 @@ class Api:
         settings = load(Settings)
         self._url = settings.url
         timeout = httpx.Timeout(None, connect=CONNECT_TIMEOUT_SECONDS)
-        self._client = httpx.Client(**client_options(settings), timeout=timeout)
+        self._client = httpx.Client(**settings.client_options(), timeout=timeout)
 
     def call(self, method: str, route: str, *, body: Any = None, **query: Any) -> Any:
         """The answer's JSON, or None if it has no body."""
@@ -57,15 +57,13 @@ class Api:
                 self.open("GET", stream_route(path), params={"after": cursor}, **options) as response,
             ):
                 on_connection(True)
-                pending, place = b"", cursor
-                for chunk in response.iter_bytes():
-                    *lines, pending = (pending + chunk).split(b"\n")
-                    for line in lines:
-                        if line.startswith(b"id: "):
-                            place = line[4:].decode()
-                        elif line.startswith(b"data: "):
-                            cursor = place
-                            yield json.loads(line[6:])
+                place = cursor
+                for line in lines_of(response):
+                    if line.startswith(b"id: "):
+                        place = line[4:].decode()
+                    elif line.startswith(b"data: "):
+                        cursor = place
+                        yield json.loads(line[6:])
             on_connection(False)
             time.sleep(RECONNECT_PAUSE_SECONDS)
 
@@ -77,7 +75,7 @@ class Api:
             with self._client.stream(method, route, **options) as response:
                 if not response.is_success:
                     response.read()
-                    raise (Unavailable if response.status_code in _PASSING else HeadraceError)(
+                    raise (Unavailable if response.status_code in _TEMPORARY_STATUSES else HeadraceError)(
                         detail_of(response)
                     )
                 yield response
@@ -87,13 +85,12 @@ class Api:
             ) from None
 
 
-def client_options(settings: Settings) -> dict[str, Any]:
-    return {
-        "base_url": settings.url,
-        "headers": {b"Authorization": f"Bearer {settings.owner_token()}".encode()},
-        # A proxy from the environment must not get the token of a local server.
-        "trust_env": settings.url.startswith("https:"),
-    }
+def lines_of(response: "httpx.Response") -> Iterator[bytes]:
+    """httpx's own lines also end at characters that JSON leaves as they are."""
+    pending = b""
+    for chunk in response.iter_bytes():
+        *lines, pending = (pending + chunk).split(b"\n")
+        yield from lines
 
 
 def detail_of(refusal: "httpx.Response") -> str:

@@ -1,13 +1,12 @@
 """`headrace audit`."""
 
 import asyncio
-import json
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from headrace.cli.display import plain
+from headrace.cli.display import show
 from headrace.settings import Settings, load
 
 if TYPE_CHECKING:
@@ -24,7 +23,7 @@ def audit(
 ) -> None:
     """Check guarantees G1 to G6 against the topics. Exits with 3 if any is violated."""
     report = asyncio.run(_audit(load(Settings), settled))
-    print(json.dumps(asdict(report)) if as_json else plain("\n".join(_lines(report))))
+    show(asdict(report), _lines(report), as_json)
     if report.violation_count:
         raise typer.Exit(VIOLATED_STATUS)
 
@@ -32,11 +31,11 @@ def audit(
 async def _audit(settings: Settings, settled: bool) -> "Report":
     from headrace.audit import audit
     from headrace.channels import Channels
+    from headrace.cli.cluster import quiet_clients, running_cluster
     from headrace.config import Config
     from headrace.events.codec import Codec
     from headrace.kafka.log import Log
     from headrace.kafka.topics import existing_topics
-    from headrace.reaching import quiet_clients, running_cluster
 
     quiet_clients()
     channels = Channels(Config.read(settings.config))

@@ -8,12 +8,12 @@ from importlib.metadata import entry_points
 import httpx
 
 from headrace.channels import Channel, Channels, PermanentError, TransientError
-from headrace.cli.api import client_options, detail_of
+from headrace.cli.api import detail_of
+from headrace.cli.cluster import find_cluster
 from headrace.config import Config
 from headrace.diagnosis import Finding, Patient, attempt
 from headrace.errors import HeadraceError, Unavailable
 from headrace.kafka.topics import TopicsMissing, existing_topics, probe
-from headrace.reaching import find_cluster
 from headrace.settings import Cluster, Settings, load
 
 MIN_FREE_BYTES = 2**30
@@ -95,7 +95,7 @@ async def _registry(url: str) -> Finding:
 
 
 async def _server(settings: Settings) -> Finding:
-    async with httpx.AsyncClient(**client_options(settings), timeout=HTTP_TIMEOUT_SECONDS) as client:
+    async with httpx.AsyncClient(**settings.client_options(), timeout=HTTP_TIMEOUT_SECONDS) as client:
         try:
             ready = await client.get("/readyz")
             # Listing asks the owner of every partition.

@@ -1,14 +1,12 @@
 """`headrace dead-letters`: what could not be decoded or delivered."""
 
-import json
 from typing import Annotated
 from urllib.parse import quote
 
 from typer import Argument, Typer
 
 from headrace.cli.api import Api
-from headrace.cli.display import local_time, plain
-from headrace.cli.sessions import AsJson
+from headrace.cli.display import AsJson, local_time, plain, show
 
 letters = Typer(help="See and resend what was not delivered.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -17,12 +15,10 @@ letters = Typer(help="See and resend what was not delivered.", no_args_is_help=T
 def list_letters(as_json: AsJson = False) -> None:
     """List recent dead letters, oldest first."""
     found = Api().call("GET", "/dead-letters")["letters"]
-    if as_json:
-        print(json.dumps(found))
-        return
-    for letter in found:
-        when = local_time(letter["time"], "%Y-%m-%d %H:%M")
-        print(plain(" ".join(f"{letter['id']} {when} {letter['path']} {letter['reason']}".split())))
+    lines = (
+        f"{letter['id']} {local_time(letter['time'])} {letter['path']} {letter['reason']}" for letter in found
+    )
+    show(found, (" ".join(line.split()) for line in lines), as_json)
 
 
 @letters.command()

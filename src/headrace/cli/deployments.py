@@ -1,13 +1,11 @@
 """Lists what events have deployed."""
 
-import json
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
 from headrace.cli.api import Api
-from headrace.cli.display import plain
-from headrace.cli.sessions import AsJson
+from headrace.cli.display import AsJson, show
 
 
 def deployments(
@@ -16,17 +14,17 @@ def deployments(
 ) -> None:
     """List the processors, named agents and webhooks that events have deployed."""
     listed = Api().call("GET", "/deployments", secrets=secrets)["deployments"]
-    if as_json:
-        print(json.dumps(listed))
-        return
-    for item in listed:
-        facts = (
-            item["type"].removesuffix(".configured"),
-            item["name"],
-            item["path"] + (" and below" if item.get("subtree") else ""),
-            item["home"] != item["path"] and f"from {item['home']}",
-            item.get("url"),
-            item.get("secret"),
-            item["paused"] and f"paused: {item['paused']}",
-        )
-        print(plain("  ".join(filter(None, facts))))
+    show(listed, map(_line, listed), as_json)
+
+
+def _line(item: dict[str, Any]) -> str:
+    facts = (
+        item["type"].removesuffix(".configured"),
+        item["name"],
+        item["path"] + (" and below" if item.get("subtree") else ""),
+        item["home"] != item["path"] and f"from {item['home']}",
+        item.get("url"),
+        item.get("secret"),
+        item["paused"] and f"paused: {item['paused']}",
+    )
+    return "  ".join(filter(None, facts))

@@ -1,11 +1,16 @@
-"""Events as lines for a terminal."""
+"""What commands print: JSON, or lines that are safe for a terminal."""
 
 import json
 import re
+from collections.abc import Iterable
 from datetime import datetime
-from typing import Any
+from typing import Annotated, Any
+
+from typer import Option
 
 MAX_SUMMARY_CHARS = 200
+
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -15,7 +20,15 @@ def plain(text: str) -> str:
     return _CONTROL.sub("\ufffd", text.replace("\r\n", "\n"))
 
 
-def local_time(iso: str, pattern: str) -> str:
+def show(data: Any, lines: Iterable[str], as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(data))
+    else:
+        for line in lines:
+            print(plain(line))
+
+
+def local_time(iso: str, pattern: str = "%Y-%m-%d %H:%M") -> str:
     return datetime.fromisoformat(iso).astimezone().strftime(pattern)
 
 

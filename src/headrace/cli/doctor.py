@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from headrace.cli.display import plain
-from headrace.cli.sessions import AsJson
+from headrace.cli.display import AsJson, plain
 from headrace.redaction import protect_environment, redact
 
 if TYPE_CHECKING:
@@ -24,7 +23,7 @@ def doctor(
     from dataclasses import replace
 
     from headrace.cli.checks import examine
-    from headrace.reaching import quiet_clients
+    from headrace.cli.cluster import quiet_clients
 
     async def collect() -> list["Finding"]:
         findings = []

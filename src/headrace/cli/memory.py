@@ -1,30 +1,27 @@
 """`headrace memory`: read and change what is remembered."""
 
-import json
 import os
 import shlex
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option, Typer
 
 from headrace.cli.api import Api
-from headrace.cli.display import local_time, plain
-from headrace.cli.sessions import AsJson
+from headrace.cli.display import AsJson, local_time, show
 from headrace.errors import HeadraceError
 
 app = Typer(help="Read and change what the agent remembers.", no_args_is_help=True)
 
 Scope = Annotated[str, Option(help="The user or group, such as telegram/42.")]
 _OWNER = "owner"
-_MINUTE = "%Y-%m-%d %H:%M"
 
 
-@app.command()
-def show(
+@app.command("show")
+def show_memory(
     scope: Scope = _OWNER,
     everything: Annotated[bool, Option("--all", help="Also the notes that were distilled.")] = False,
     version: Annotated[int | None, Option(help="Only long-term memory, as it was in this version.")] = None,
@@ -33,23 +30,23 @@ def show(
     """Print long-term memory and the daily notes."""
     if version is not None:
         earlier = Api().call("GET", f"/memory/versions/{version}", scope=scope)
-        _print(earlier, earlier["text"], as_json)
+        show(earlier, [earlier["text"]], as_json)
         return
     memory = Api().call("GET", "/memory", scope=scope)
     memory["notes"] = [note for note in memory["notes"] if everything or not note["is_distilled"]]
-    notes = [f"{n['id']:>5}  {local_time(n['time'], _MINUTE)}  {n['text']}" for n in memory["notes"]]
+    notes = [f"{n['id']:>5}  {local_time(n['time'])}  {n['text']}" for n in memory["notes"]]
     lines = [f"Long-term memory, version {memory['version']}:", memory["long_term"] or "(empty)"]
     lines += ["", "Notes:", *(notes or ["(none)"])]
     if memory["is_distilling_paused"]:
         lines += ["", f"Distilling kept failing, and is paused. See `headrace tail /_scopes/{scope}`."]
-    _print(memory, "\n".join(lines), as_json)
+    show(memory, lines, as_json)
 
 
 @app.command()
 def add(text: str, scope: Scope = _OWNER, as_json: AsJson = False) -> None:
     """Add a note. Prints its id."""
     note = Api().call("POST", "/memory/notes", body={"text": text}, scope=scope)
-    _print(note, str(note["id"]), as_json)
+    show(note, [str(note["id"])], as_json)
 
 
 @app.command()
@@ -69,7 +66,7 @@ def edit(
         print(memory["long_term"], file=draft)
     _run_editor(draft.name)
     if (text := _read(draft.name)).strip() == memory["long_term"]:
-        _print({"text": memory["long_term"], "version": memory["version"]}, "Nothing changed.", as_json)
+        show({"text": memory["long_term"], "version": memory["version"]}, ["Nothing changed."], as_json)
     else:
         _save(api, scope, text, memory["version"], as_json, f"your text is in {draft.name}")
     Path(draft.name).unlink()
@@ -81,7 +78,7 @@ def forget(
 ) -> None:
     """Withdraw a note. What was distilled from it stays until you edit long-term memory."""
     Api().call("DELETE", f"/memory/notes/{note}", scope=scope)
-    _print({"id": note}, f"Forgot note {note}.", as_json)
+    show({"id": note}, [f"Forgot note {note}."], as_json)
 
 
 @app.command()
@@ -89,10 +86,10 @@ def history(scope: Scope = _OWNER, as_json: AsJson = False) -> None:
     """List the versions of long-term memory."""
     versions = Api().call("GET", "/memory/versions", scope=scope)
     lines = [
-        f"{v['number']:>5}  {local_time(v['time'], _MINUTE)}  {v['author']:<12}  {v['chars']:,} characters"
+        f"{v['number']:>5}  {local_time(v['time'])}  {v['author']:<12}  {v['chars']:,} characters"
         for v in versions
     ]
-    _print(versions, "\n".join(lines) or "Long-term memory has not been written yet.", as_json)
+    show(versions, lines or ["Long-term memory has not been written yet."], as_json)
 
 
 @app.command()
@@ -109,7 +106,7 @@ def _save(api: Api, scope: str, text: str, base: int, as_json: bool, advice: str
         saved = api.call("PUT", "/memory", body={"text": text, "version": base}, scope=scope)
     except HeadraceError as error:
         raise HeadraceError(f"{error}; {advice}") from None
-    _print(saved, f"Saved as version {saved['version']}.", as_json)
+    show(saved, [f"Saved as version {saved['version']}."], as_json)
 
 
 def _read(file: str) -> str:
@@ -128,7 +125,3 @@ def _run_editor(file: str) -> None:
         subprocess.run([*shlex.split(editor), file], check=True)
     except (OSError, ValueError, subprocess.CalledProcessError):
         raise HeadraceError(f"not saved: the editor ({editor}) failed; the text is in {file}") from None
-
-
-def _print(data: Any, text: str, as_json: bool) -> None:
-    print(json.dumps(data) if as_json else plain(text))

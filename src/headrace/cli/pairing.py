@@ -1,14 +1,12 @@
 """`headrace pair`: who may talk to the agent in a chat."""
 
-import json
 from typing import Annotated
 from urllib.parse import quote
 
 from typer import Argument, Option, Typer
 
 from headrace.cli.api import Api
-from headrace.cli.display import plain
-from headrace.cli.sessions import AsJson
+from headrace.cli.display import AsJson, plain, show
 
 pair = Typer(help="Let people talk to the agent in a chat.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -17,13 +15,10 @@ pair = Typer(help="Let people talk to the agent in a chat.", no_args_is_help=Tru
 def list_pairings(as_json: AsJson = False) -> None:
     """List the codes that wait for approval, and the people who are paired."""
     pairings = Api().call("GET", "/pairings")
-    if as_json:
-        print(json.dumps(pairings))
-        return
     rows = [(f"code {request['code']}", request) for request in pairings["pending"]]
     rows += [("owner" if person["is_owner"] else "paired", person) for person in pairings["approved"]]
-    for state, person in rows:
-        print(plain(f"{state:<13}  {person['sender']:<22}  {person['name']}".rstrip()))
+    lines = (f"{state:<13}  {person['sender']:<22}  {person['name']}".rstrip() for state, person in rows)
+    show(pairings, lines, as_json)
 
 
 @pair.command()

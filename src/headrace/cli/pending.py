@@ -1,14 +1,12 @@
 """Commands for what sessions are waiting for: schedules and approvals."""
 
-import json
 from collections.abc import Iterator
 from typing import Annotated, Any
 
 from typer import Argument, Option, Typer
 
 from headrace.cli.api import Api, stream_route
-from headrace.cli.display import local_time, plain
-from headrace.cli.sessions import AsJson
+from headrace.cli.display import AsJson, local_time, show
 from headrace.errors import HeadraceError
 
 schedules = Typer(help="Make, list and cancel schedules.", no_args_is_help=True)
@@ -28,13 +26,13 @@ def add(
 ) -> None:
     """Wake a session later. Prints the schedule's id."""
     event = _append(path, "schedule.created", {"task": task, "at": at, "cron": cron, "timezone": timezone})
-    print(json.dumps(event) if as_json else event["payload"]["id"])
+    show(event, [event["payload"]["id"]], as_json)
 
 
 @schedules.command("list")
 def list_schedules(prefix: Prefix = "", as_json: AsJson = False) -> None:
     """List schedules."""
-    _show("schedules", prefix, as_json, "{id}  {path}  {when}  {cron}  {task}", "due_at")
+    _list("schedules", prefix, as_json, "{id}  {path}  {when}  {cron}  {task}", "due_at")
 
 
 @schedules.command()
@@ -46,7 +44,7 @@ def cancel(schedule_id: Annotated[str, Argument(metavar="ID")]) -> None:
 @approvals.command("list")
 def list_approvals(prefix: Prefix = "", as_json: AsJson = False) -> None:
     """List calls that wait for permission."""
-    _show(
+    _list(
         "approvals", prefix, as_json, "{approval_id}  {path}  until {when}  {name} {arguments}", "expires_at"
     )
 
@@ -96,9 +94,6 @@ def _path_of(kind: str, field: str, wanted: str) -> str:
     return paths[0]
 
 
-def _show(kind: str, prefix: str, as_json: bool, line: str, time_field: str) -> None:
-    if as_json:
-        print(json.dumps(list(_pending(kind, prefix))))
-        return
-    for item in _pending(kind, prefix):
-        print(plain(line.format(**item, when=local_time(item[time_field], "%Y-%m-%d %H:%M"))))
+def _list(kind: str, prefix: str, as_json: bool, line: str, time_field: str) -> None:
+    items = list(_pending(kind, prefix))
+    show(items, (line.format(**item, when=local_time(item[time_field])) for item in items), as_json)

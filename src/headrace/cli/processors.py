@@ -1,17 +1,16 @@
 """Commands for processors and their tokens."""
 
-import json
 import sys
 from enum import StrEnum
 from functools import cache
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 from urllib.parse import quote
 
 from typer import Argument, Option, Typer
 
 from headrace.cli.api import Api
-from headrace.cli.sessions import AsJson
+from headrace.cli.display import AsJson, show
 from headrace.errors import HeadraceError
 from headrace.settings import Cluster, Settings, load
 
@@ -65,7 +64,7 @@ def issue(
     """Print a new token. Options may be repeated, or hold comma lists."""
     rights = {"name": name, "prefixes": _items(prefix), "read": _items(read), "append": _items(append)}
     issued = Api().call("POST", "/tokens", body=rights)
-    print(json.dumps(issued) if as_json else issued["token"])
+    show(issued, [issued["token"]], as_json)
     if sys.stdout.isatty():
         print("Give it to the processor as HEADRACE_TOKEN. It can't be shown again.", file=sys.stderr)
 
@@ -74,18 +73,18 @@ def issue(
 def list_tokens(as_json: AsJson = False) -> None:
     """List tokens and their rights."""
     listed = Api().call("GET", "/tokens")["tokens"]
-    if as_json:
-        print(json.dumps(listed))
-        return
-    for token in listed:
-        rights = (f"{field} {','.join(token[field]) or '-'}" for field in ("prefixes", "read", "append"))
-        print(token["name"], *rights, sep="  ")
+    show(listed, map(_token_line, listed), as_json)
 
 
 @tokens.command()
 def revoke(name: str) -> None:
     """End a token's rights, and its open streams."""
     Api().call("DELETE", f"/tokens/{quote(name, safe='')}")
+
+
+def _token_line(token: dict[str, Any]) -> str:
+    rights = (f"{field} {','.join(token[field]) or '-'}" for field in ("prefixes", "read", "append"))
+    return "  ".join((token["name"], *rights))
 
 
 def _items(values: list[str] | None) -> list[str]:

@@ -8,12 +8,11 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from headrace.cli.api import Api, session_path, stream_route
-from headrace.cli.display import event_line, local_time, plain
+from headrace.cli.display import AsJson, event_line, local_time, plain, show
 from headrace.errors import HeadraceError
 
 REPLY_TIMEOUT_SECONDS = 3600
-
-AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+PAGE_LENGTH = 1000
 
 
 def send(
@@ -59,7 +58,7 @@ def tail(
     api = Api()
     path = session_path(path or _latest(api))
     after = api.last_offset(path) if new else after
-    for event in _live(api, path, after) if follow else stored_events(api, path, after):
+    for event in _live(api, path, after) if follow else _stored_events(api, path, after):
         print(json.dumps(event) if as_json else event_line(event), flush=True)
 
 
@@ -67,20 +66,13 @@ def sessions(
     prefix: Annotated[str, Argument(help="Only paths that start with this.")] = "", as_json: AsJson = False
 ) -> None:
     """List sessions."""
-    api, found = Api(), list[dict[str, Any]]()
-    page = {"has_more": True}
-    while page["has_more"]:
-        page = answer = api.call(
-            "GET", "/streams", prefix=prefix, after=found[-1]["path"] if found else "", limit=1000
-        )
-        found += answer["sessions"]
-    if as_json:
-        print(json.dumps(found))
-        return
+    found = list(_all_sessions(Api(), prefix))
     width = max((len(session["path"]) for session in found), default=0)
-    for session in found:
-        when = local_time(session["time"], "%Y-%m-%d %H:%M")
-        print(f"{session['path']:<{width}}  {session['status']:<7}  {session['offset']:>6} events  {when}")
+    lines = (
+        f"{s['path']:<{width}}  {s['status']:<7}  {s['offset']:>6} events  {local_time(s['time'])}"
+        for s in found
+    )
+    show(found, lines, as_json)
 
 
 def erase(path: str) -> None:
@@ -88,9 +80,19 @@ def erase(path: str) -> None:
     Api().call("DELETE", stream_route(path))
 
 
-def stored_events(api: Api, path: str, after: int = 0) -> Iterator[dict[str, Any]]:
+def _all_sessions(api: Api, prefix: str) -> Iterator[dict[str, Any]]:
+    after = ""
     while True:
-        page = api.call("GET", stream_route(path), after=after, limit=1000)
+        page = api.call("GET", "/streams", prefix=prefix, after=after, limit=PAGE_LENGTH)
+        yield from page["sessions"]
+        if not page["has_more"]:
+            return
+        after = page["sessions"][-1]["path"]
+
+
+def _stored_events(api: Api, path: str, after: int) -> Iterator[dict[str, Any]]:
+    while True:
+        page = api.call("GET", stream_route(path), after=after, limit=PAGE_LENGTH)
         yield from page["events"]
         if not page["has_more"]:
             return

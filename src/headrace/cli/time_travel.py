@@ -12,9 +12,8 @@ from typing import Annotated, Any
 
 from typer import Argument, FileBinaryRead, Option
 
-from headrace.cli.api import Api, stream_route
-from headrace.cli.display import plain
-from headrace.cli.sessions import AsJson
+from headrace.cli.api import Api, lines_of, stream_route
+from headrace.cli.display import AsJson, plain, show
 from headrace.errors import HeadraceError
 
 CHUNK_BYTES = 2**20
@@ -35,7 +34,7 @@ def fork(
 ) -> None:
     """Continue a session from any offset under a new path, and print that path."""
     forked = Api().call("POST", stream_route(path, "/forks"), at=at, to=to)
-    print(json.dumps(forked) if as_json else forked["path"])
+    show(forked, [forked["path"]], as_json)
 
 
 def replay(
@@ -57,7 +56,7 @@ def replay(
     order = {"model": model, "prompt": system, "after": after, "through": through, "max_steps": max_steps}
     verdicts, cost_usd = Counter[str](), 0.0
     with Api().open("POST", stream_route(path, "/replays"), json=order) as response:
-        for step in _json_lines(response.iter_bytes()):
+        for step in map(json.loads, lines_of(response)):
             if "error" in step:
                 raise HeadraceError(plain(step["error"]))
             if "offset" in step:
@@ -108,17 +107,18 @@ def import_(
         "POST", "/import", content=chunks, headers={"Content-Type": "application/gzip"}
     ) as response:
         result = json.loads(response.read())
-    if as_json:
-        print(json.dumps(result))
-        return
-    print(f"Imported {result['sessions']:,} sessions with {result['events']:,} events.")
+    show(result, _import_report(result), as_json)
+
+
+def _import_report(result: dict[str, Any]) -> Iterator[str]:
+    yield f"Imported {result['sessions']:,} sessions with {result['events']:,} events."
     if result["already_imported"]:
-        print(f"{result['already_imported']:,} had been imported before.")
+        yield f"{result['already_imported']:,} had been imported before."
     if result["merged"]:
-        print(f"The memory of {result['merged']:,} users or groups was added to what they have here.")
+        yield f"The memory of {result['merged']:,} users or groups was added to what they have here."
     if result["kept"]:
-        print(f"{result['kept']:,} were left out, as their paths have another history here:")
-        print("\n".join(f"  {path}" for path in result["kept_paths"]))
+        yield f"{result['kept']:,} were left out, as their paths have another history here:"
+        yield from (f"  {path}" for path in result["kept_paths"])
 
 
 def _save(file: Path, chunks: Iterable[bytes]) -> None:
@@ -131,13 +131,6 @@ def _save(file: Path, chunks: Iterable[bytes]) -> None:
             Path(draft.name).replace(file)
         finally:
             Path(draft.name).unlink(missing_ok=True)
-
-
-def _json_lines(chunks: Iterable[bytes]) -> Iterator[Any]:
-    pending = b""
-    for chunk in chunks:
-        *lines, pending = (pending + chunk).split(b"\n")
-        yield from map(json.loads, lines)
 
 
 def _describe(step: dict[str, Any]) -> str:

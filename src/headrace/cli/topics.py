@@ -7,6 +7,7 @@ from typing import Any
 import orjson
 from aiokafka import TopicPartition
 
+from headrace.cli.cluster import find_cluster, quiet_clients
 from headrace.cli.display import event_line, plain
 from headrace.errors import HeadraceError
 from headrace.events.codec import Codec, FromNewerRelease, Undecodable
@@ -17,7 +18,6 @@ from headrace.kafka.log import Log
 from headrace.kafka.records import Fetched
 from headrace.kafka.topics import ROLES, existing_topics
 from headrace.paths import is_under
-from headrace.reaching import find_cluster, quiet_clients
 
 MAX_RECORDS_PER_BATCH = 2000
 POLL_WAIT_MS = 250

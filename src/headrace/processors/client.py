@@ -39,18 +39,9 @@ class Client:
 
     def __init__(self, settings: Settings, name: str) -> None:
         self._url = settings.url
-        self._http = httpx.AsyncClient(
-            base_url=settings.url,
-            headers={
-                b"Authorization": f"Bearer {settings.owner_token()}".encode(),
-                PROCESSOR_HEADER.encode(): name.encode(),
-                b"Content-Type": b"application/json",
-            },
-            timeout=TIMEOUT,
-            limits=httpx.Limits(max_connections=MAX_CONNECTIONS),
-            # A proxy from the environment must not get the token of a local server.
-            trust_env=settings.url.startswith("https:"),
-        )
+        limits = httpx.Limits(max_connections=MAX_CONNECTIONS)
+        self._http = httpx.AsyncClient(**settings.client_options(), timeout=TIMEOUT, limits=limits)
+        self._http.headers.update({PROCESSOR_HEADER: name, "Content-Type": "application/json"})
 
     async def __aenter__(self) -> Self:
         return self

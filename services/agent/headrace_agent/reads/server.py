@@ -12,7 +12,7 @@ from contextlib import asynccontextmanager
 from aiohttp import web
 
 from headrace.errors import HeadraceError, Unavailable
-from headrace.settings import Environment
+from headrace.settings import Environment, http_url
 from headrace_agent.partition import Partition
 from headrace_agent.reads import changes, history, state, stream
 from headrace_agent.reads.replaying import replay
@@ -89,8 +89,7 @@ async def serving_reads(worker: Worker, settings: ReadSettings, broker: str) -> 
             raise HeadraceError(
                 f"the agent can't listen; check HEADRACE_AGENT_HOST and _PORT: {error}"
             ) from None
-        port = runner.addresses[0][1]
-        yield f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+        yield http_url(host, runner.addresses[0][1])
     finally:
         await runner.cleanup()
 

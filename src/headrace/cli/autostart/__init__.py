@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option, Typer
 
-from headrace.cli.sessions import AsJson
+from headrace.cli.display import AsJson
 from headrace.errors import HeadraceError
 
 if TYPE_CHECKING:
