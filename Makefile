@@ -36,6 +36,7 @@ lock:
 
 schemas: install
 	$(BIN)/python -m headrace.events.generate
+	$(BIN)/python scripts/event_reference.py
 
 bench: install-dev
 	$(BIN)/python -m bench $(ARGS)
