@@ -4,7 +4,6 @@ import asyncio
 import os
 import signal
 import socket
-from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -18,14 +17,9 @@ from headrace.errors import HeadraceError
 from headrace.kafka.connection import client_options
 from headrace.settings import Settings
 from tests.support.kafka import KafkaBroker, admin_client
+from tests.support.processes import is_alive
 
 POLL_SECONDS = 0.01
-
-
-def is_alive(process: psutil.Process) -> bool:
-    with suppress(psutil.NoSuchProcess):
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    return False
 
 
 def kill_owner(broker: KafkaBroker) -> list[psutil.Process]:

@@ -1,14 +1,13 @@
 """Services in the test's own process, on real Kafka. The test plays the agent."""
 
-import asyncio
 import itertools
 import os
 import socket
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any, TypeVar
+from typing import Any
 from unittest import mock
 
 import uvicorn
@@ -28,16 +27,7 @@ from headrace.kafka import large
 from headrace.runtime import Runtime, open_runtime
 from headrace.settings import Cluster, Settings, load
 from headrace_ingest.channels import open_channels
-from tests.fakes.chat import WAIT_LIMIT_SECONDS
-
-_T = TypeVar("_T")
-
-
-async def eventually(condition: Callable[[], _T]) -> _T:
-    async with asyncio.timeout(WAIT_LIMIT_SECONDS):
-        while not (result := condition()):
-            await asyncio.sleep(0.01)
-    return result
+from tests.support.deployment import until
 
 
 @asynccontextmanager
@@ -94,7 +84,7 @@ class Rig:
         return [event for event in self._inbox if event.path == path and isinstance(event.payload, kind)]
 
     async def wait_for_inbox(self, path: str, count: int = 1, kind: type[Payload] = Payload) -> list[Event]:
-        await eventually(lambda: len(self.inbox(path, kind)) >= count)
+        await until(lambda: len(self.inbox(path, kind)) >= count)
         return self.inbox(path, kind)
 
     async def stored(self, path: str) -> list[Any]:
@@ -136,7 +126,7 @@ async def running(env: dict[str, str], *services: str, config: Path | None = Non
         rig = Rig(runtime)
         for partition in range(runtime.log.topics.partitions):
             await stack.enter_async_context(runtime.running(rig.follow_inbox(partition)))
-        await eventually(lambda: runtime.failure or not runtime.problems())
+        await until(lambda: runtime.failure or not runtime.problems())
         assert runtime.failure is None
         yield rig
     assert runtime.failure is None

@@ -8,7 +8,8 @@ from headrace.events.delivery import ReplyRequested
 from headrace.kafka import share as share_module
 from headrace.kafka.consumer import GroupConsumer
 from headrace.kafka.records import SCHEMA_HEADER, Record
-from tests.channels.rig import eventually, running
+from tests.channels.rig import running
+from tests.support.deployment import until
 
 PATH = "/demo"
 
@@ -43,9 +44,9 @@ async def test_the_next_holder_starts_at_the_oldest_unfinished_record_with_its_n
         await publish(rig, "a", "b", "x" * 2_000_000)
         first, second = Reader(rig, lambda text: text != "b"), Reader(rig)
         async with first.running:
-            await eventually(lambda: len(first.texts) == 3)
+            await until(lambda: len(first.texts) == 3)
         async with second.running:
-            await eventually(lambda: len(second.texts) == 2)
+            await until(lambda: len(second.texts) == 2)
 
     assert second.texts == ["b", "x" * 2_000_000]
     assert "after a" in second.notes
@@ -58,7 +59,7 @@ async def test_a_record_from_a_newer_release_holds_its_partition_and_says_so(clu
         await publish(rig, "behind it")
         for reader in (Reader(rig), Reader(rig)):
             async with reader.running:
-                await eventually(lambda reader=reader: "newer release" in (reader.consumer.problem() or ""))
+                await until(lambda reader=reader: "newer release" in (reader.consumer.problem() or ""))
             assert reader.texts == []
 
 
@@ -68,9 +69,9 @@ async def test_fetching_pauses_while_too_much_is_in_hand(cluster_env, monkeypatc
         await publish(rig, "a", "b", "c")
         reader = Reader(rig, lambda text: False)
         async with reader.running:
-            await eventually(lambda: len(reader.texts) == 3)
+            await until(lambda: len(reader.texts) == 3)
             await publish(rig, "d")
             await asyncio.sleep(0.5)
             assert reader.texts == ["a", "b", "c"]
             reader.share.finish(reader.offsets[1])
-            await eventually(lambda: reader.texts == ["a", "b", "c", "d"])
+            await until(lambda: reader.texts == ["a", "b", "c", "d"])

@@ -8,9 +8,10 @@ import pytest
 from headrace.channels import Channels, PermanentError
 from headrace.errors import Unavailable
 from headrace.events.inputs import Attachment
-from tests.channels.rig import eventually, running
+from tests.channels.rig import running
 from tests.fakes.chat import Refusal
 from tests.fakes.slack import BOT_USER, FakeSlack
+from tests.support.deployment import until
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -186,7 +187,7 @@ async def test_g1_socket_mode_acknowledges_only_what_is_stored_and_reconnects(cl
         with monkeypatch.context() as patch:
             patch.setattr(rig.log, "store", down)
             lost = await slack.push(slack.event("D1", "while Kafka is down"))
-            await eventually(lambda: refused)
+            await until(lambda: refused)
 
         for number, ending in enumerate(["refresh", "close"], start=2):
             await slack.sockets[-1].send_str("not json")

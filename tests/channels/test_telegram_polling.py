@@ -5,9 +5,10 @@ import pytest
 
 from headrace.channels import errors
 from headrace.errors import Unavailable
-from tests.channels.rig import eventually, running
+from tests.channels.rig import running
 from tests.fakes.chat import Refusal
 from tests.fakes.telegram import FakeTelegram
+from tests.support.deployment import until
 
 CONFLICT = Refusal("Conflict: terminated by other getUpdates request", 409)
 
@@ -60,9 +61,9 @@ async def test_a_brief_conflict_passes_a_lasting_one_is_reported_and_a_hung_poll
         await rig.wait_for_inbox("/telegram/1")
 
         polled.fault = lambda call: CONFLICT
-        assert "409" in (await eventually(rig.runtime.problems))["telegram"]
+        assert "409" in (await until(rig.runtime.problems))["telegram"]
         polled.fault = lambda call: None
-        await eventually(lambda: not rig.runtime.problems())
+        await until(lambda: not rig.runtime.problems())
 
 
 async def test_a_leftover_webhook_is_removed_and_none_is_received(env, polled):

@@ -5,7 +5,6 @@ import pytest
 from playwright.async_api import async_playwright, expect
 
 from tests.support.deployment import PATIENCE_SECONDS
-from tests.system.conftest import headrace, model  # noqa: F401
 
 BROWSERS = ("chromium", "chromium-browser", "google-chrome", "chrome")
 
@@ -13,7 +12,7 @@ expect.set_options(timeout=PATIENCE_SECONDS * 1000)
 
 
 @pytest.fixture
-async def page(headrace):  # noqa: F811
+async def page(headrace):
     """Fails the test on any script error, policy violation, or request to another site."""
     chromium = os.environ.get("CHROMIUM") or next(filter(None, map(shutil.which, BROWSERS)), None)
     if not chromium:

@@ -1,7 +1,5 @@
 """Shared by the tests of the model layer."""
 
-import asyncio
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,8 +9,6 @@ from headrace.events.steps import Answer
 from headrace_agent.core.request import AssistantMessage, Message, Prompt, Request, ToolMessage, UserMessage
 from headrace_agent.models import ModelError, Models
 from tests.fakes.model import FakeModel
-
-WAIT_LIMIT_S = 10
 
 
 def tool(name: str) -> dict[str, Any]:
@@ -46,9 +42,3 @@ def step(answer: Answer, result: str = "A result.") -> list[Message]:
     """An answer as the core replays it, with a result for each call."""
     results = [ToolMessage(call.id, call.name, result) for call in answer.tool_calls]
     return [AssistantMessage(answer.text, answer.tool_calls, answer.model, answer.reasoning), *results]
-
-
-async def until(condition: Callable[[], object]) -> None:
-    async with asyncio.timeout(WAIT_LIMIT_S):
-        while not condition():
-            await asyncio.sleep(0.002)

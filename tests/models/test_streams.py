@@ -11,7 +11,8 @@ import pytest
 from headrace_agent.core.request import Request, UserMessage
 from headrace_agent.models import assembly, client
 from tests.fakes.model import Call, Reply, in_order
-from tests.models.support import HELLO, PROMPT, until
+from tests.models.support import HELLO, PROMPT
+from tests.support.deployment import until
 
 TEXT = "An answer that comes in four or five pieces, one after another."
 

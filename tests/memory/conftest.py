@@ -1,1 +1,0 @@
-from tests.system.conftest import headrace, model  # noqa: F401
