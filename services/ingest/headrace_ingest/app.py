@@ -26,7 +26,7 @@ from headrace_ingest.auth import Gate, owner_only
 from headrace_ingest.console.routes import add_console
 from headrace_ingest.deployed import Deployed
 from headrace_ingest.lag_metric import LagMetric
-from headrace_ingest.time_travel import time_travel_router
+from headrace_ingest.time_travel import TimeTravelRoutes
 
 _PROBLEMS: dict[int | str, dict[str, Any]] = {
     "4XX": {"model": Problem, "description": "The request is at fault, and nothing was stored."},
@@ -45,7 +45,7 @@ def build_app(
     owner = [Depends(owner_only)]
     for router in (pending_router(owners), tokens_router(runtime.control), channel_admin):
         app.include_router(router, dependencies=owner, responses=_PROBLEMS)
-    app.include_router(time_travel_router(runtime, owners), dependencies=owner, responses=_PROBLEMS)
+    app.include_router(TimeTravelRoutes(runtime, owners).router, dependencies=owner, responses=_PROBLEMS)
     app.include_router(MemoryRoutes(runtime.log, owners).router, dependencies=owner, responses=_PROBLEMS)
     # These take a caller, and check its rights themselves.
     for router in (
