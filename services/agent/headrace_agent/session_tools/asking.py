@@ -1,3 +1,5 @@
+"""Asking the user a question. The wait for the answer is in `core.approvals`."""
+
 from headrace.events.approvals import QuestionAsked
 from headrace.paths import parent_of
 from headrace.tools import ToolError, tool

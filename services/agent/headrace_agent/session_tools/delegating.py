@@ -1,3 +1,5 @@
+"""Starting a sub-agent. What follows is in `core.children`."""
+
 from typing import Annotated
 
 from pydantic import Field

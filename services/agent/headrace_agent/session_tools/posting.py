@@ -1,3 +1,5 @@
+"""Writing to the user in mid-turn. It is a reply like any other, with the same delivery (G6)."""
+
 import mimetypes
 from pathlib import Path, PurePosixPath
 from typing import Annotated

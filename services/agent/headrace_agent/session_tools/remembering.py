@@ -1,3 +1,5 @@
+"""The agent's use of its scope's memory. Its own session relays a note there."""
+
 from typing import Annotated
 
 from pydantic import Field

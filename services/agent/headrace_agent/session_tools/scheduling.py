@@ -1,3 +1,5 @@
+"""The agent's own schedules. Their firing is in `core.schedules`."""
+
 import hashlib
 
 from headrace.calendar import plan, told_time
