@@ -6,7 +6,8 @@ import re
 # Shorter values, such as `true` or `none`, would match ordinary text.
 MIN_SECRET_LENGTH = 8
 
-_SECRET_NAME = re.compile(r"(TOKEN|SECRET|PASSWORD|_KEY|CREDENTIALS?)$", re.IGNORECASE)
+_SECRET_NAME = re.compile(r"(TOKEN|SECRET|PASSWORD|_PASS|_KEY|APIKEY|CREDENTIALS?)$", re.IGNORECASE)
+_LOGIN_IN_URL = re.compile(r"://([^\s/:@]*:[^\s/]+)@")
 _secrets: list[str] = []
 
 
@@ -21,6 +22,8 @@ def protect_environment() -> None:
     for name, value in os.environ.items():
         if _SECRET_NAME.search(name):
             protect(value)
+        for login in _LOGIN_IN_URL.findall(value):
+            protect(login)
 
 
 def redact(text: str) -> str:

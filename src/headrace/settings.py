@@ -48,7 +48,11 @@ class Environment(BaseSettings):
     @model_validator(mode="before")
     @classmethod
     def _ignore_stray_spaces(cls, values: dict[str, Any]) -> dict[str, Any]:
-        return {name: value.strip() if isinstance(value, str) else value for name, value in values.items()}
+        stripped = {
+            name: value.strip() if isinstance(value, str) else value for name, value in values.items()
+        }
+        # A blank is unset too. As the host, it would mean every interface.
+        return {name: value for name, value in stripped.items() if value != ""}
 
 
 class Cluster(Environment):

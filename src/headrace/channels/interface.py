@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Protocol, Self
 
 import orjson
+from pydantic import field_validator
 
 from headrace.channels.errors import PermanentError, WebhookRefused
 from headrace.channels.http import Http
@@ -22,6 +23,13 @@ class Audience(Environment):
     """The ids of users and groups, or `*`."""
     owner: CommaList = ()
     """The owner's own user ids. Their direct messages use the owner's workspace and memory."""
+
+    @field_validator("owner")
+    @classmethod
+    def _names_people(cls, ids: tuple[str, ...]) -> tuple[str, ...]:
+        if "*" in ids:
+            raise ValueError("list the owner's own ids; to let everyone in, put * in the allow list")
+        return ids
 
 
 @dataclass(frozen=True, slots=True)
