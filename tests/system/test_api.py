@@ -117,6 +117,21 @@ async def test_g10_every_session_route_needs_the_token(api, authorization):
         assert "token" in response.json()["detail"]
 
 
+@pytest.mark.parametrize("route", ["PUT /memory", "POST /memory/notes", "POST /pairings"])
+async def test_g10_a_body_is_read_only_after_the_token_and_only_up_to_a_limit(api, route):
+    async def status(content, **headers):
+        return (await api.http.request(*route.split(), content=content, headers=JSON | headers)).status_code
+
+    assert await status("{", Authorization="") == 401
+    assert await status(b" " * 2**21) == 413
+
+
+async def test_g10_a_user_who_is_served_through_the_api_has_no_owners_rights(api, path):
+    assert "Only the owner" in await api.ask(path, "/approve abc", scope="customers/17")
+    assert "Nothing is waiting" in await api.ask(path, "/approve abc", scope="customers/17", is_owner=True)
+    assert "Nothing is waiting" in await api.ask(path, "/approve abc")
+
+
 async def test_custom_events_are_only_recorded_and_come_back_as_they_were_sent(api, path):
     payload = {"big": 2**70, "nested": [{"text": "<b>\n"}], "none": None}
 

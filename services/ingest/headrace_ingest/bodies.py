@@ -1,5 +1,9 @@
-"""Request bodies, read up to a limit."""
+"""Request bodies, read up to a limit.
 
+No route takes a body as a parameter, because FastAPI reads those whole, and before the token is checked.
+"""
+
+from codecs import BOM_UTF8
 from typing import TypeVar
 
 from fastapi import HTTPException, Request
@@ -27,8 +31,9 @@ async def read_body(request: Request, max_bytes: int) -> bytes:
 
 
 async def read_model(request: Request, shape: type[_M], max_bytes: int) -> _M:
+    body = (await read_body(request, max_bytes)).removeprefix(BOM_UTF8)
     try:
-        return shape.model_validate_json(await read_body(request, max_bytes) or b"{}")
+        return shape.model_validate_json(body or b"{}")
     except ValidationError as error:
         raise HTTPException(422, explain(error)) from None
 

@@ -44,7 +44,7 @@ class Utterance(Input):
 
     @property
     def has_owners_rights(self) -> bool:
-        return self.is_owner or self.scope == OWNER_SCOPE or not self.sender
+        return self.is_owner or self.scope == OWNER_SCOPE or not (self.sender or self.scope)
 
 
 class MessageReceived(Utterance):

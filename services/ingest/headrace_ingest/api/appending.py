@@ -19,7 +19,7 @@ from headrace.events.context import SessionConfigured
 from headrace.events.delivery import ReplyRequested
 from headrace.events.deployed import AgentConfigured, ProcessorConfigured, WebhookConfigured
 from headrace.events.envelope import MAX_TYPE_CHARS, TYPE_PATTERN
-from headrace.events.inputs import AgentTriggered, CommandReceived, MessageReceived, parse_command
+from headrace.events.inputs import AgentTriggered, CommandReceived, MessageReceived, Utterance, parse_command
 from headrace.events.schedules import ScheduleCancelled, ScheduleCreated
 from headrace.timezone import owner_timezone
 from headrace_ingest.bodies import read_body
@@ -145,9 +145,8 @@ def _payload(event_type: str, fields: Any) -> Payload:
         if not payload.text.strip():
             raise HTTPException(422, "the message has no text")
         if command := parse_command(payload.text):
-            return CommandReceived(
-                name=command[0], argument=command[1], sender=payload.sender, scope=payload.scope
-            )
+            speaker = payload.model_dump(include=set(Utterance.model_fields))
+            return CommandReceived(name=command[0], argument=command[1], **speaker)
     return payload
 
 

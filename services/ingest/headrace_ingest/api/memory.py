@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Annotated, Any, Literal
 
 import orjson
-from fastapi import APIRouter, Depends, HTTPException, Path, Query
+from fastapi import APIRouter, Depends, HTTPException, Path, Query, Request
 from pydantic import BaseModel, ConfigDict, Field
 
 from headrace.clock import now_ms
@@ -23,7 +23,9 @@ from headrace.kafka.log import Log
 from headrace.owners import Owners
 from headrace.paths import checked_path, scope_path
 from headrace.redaction import redact
+from headrace_ingest.bodies import documented_body, read_model
 
+MAX_BODY_BYTES = 256 * 2**10
 MAX_COMMIT_POLLS = 4
 
 
@@ -77,8 +79,8 @@ class MemoryRoutes:
         self._log, self._owners = log, owners
         self.router = router = APIRouter(prefix="/memory", tags=["memory"])
         router.get("")(self.read_memory)
-        router.put("")(self.edit_memory)
-        router.post("/notes", status_code=201)(self.add_note)
+        router.put("", openapi_extra=documented_body(LongTerm))(self.edit_memory)
+        router.post("/notes", status_code=201, openapi_extra=documented_body(NewNote))(self.add_note)
         router.delete("/notes/{note}", status_code=204)(self.forget_note)
         router.get("/versions")(self.list_versions)
         router.get("/versions/{number}")(self.read_version)
@@ -87,8 +89,9 @@ class MemoryRoutes:
         """Long-term memory and the daily notes."""
         return Memory(**await self._ask(path, "memory", part="all"))
 
-    async def edit_memory(self, path: ScopePath, edit: LongTerm) -> LongTerm:
+    async def edit_memory(self, request: Request, path: ScopePath) -> LongTerm:
         """Replace long-term memory. 409 if `version` is no longer the latest."""
+        edit = await read_model(request, LongTerm, MAX_BODY_BYTES)
         # The session has the last word. Looking first only keeps a hopeless edit out of its journal.
         versions = await self.list_versions(path)
         if edit.version == _latest(versions):
@@ -101,8 +104,9 @@ class MemoryRoutes:
             409, f"not saved: the edit is of version {edit.version}, and the latest is {_latest(versions)}"
         )
 
-    async def add_note(self, path: ScopePath, note: NewNote) -> Note:
+    async def add_note(self, request: Request, path: ScopePath) -> Note:
         """Add a daily note, as `remember` does."""
+        note = await read_model(request, NewNote, MAX_BODY_BYTES)
         text = redact(note.text)[:MAX_NOTE_CHARS]
         event = await self._commit(path, MemoryNoted(to=path, text=text))
         return Note(id=event["offset"], time=event["time"], text=text)

@@ -10,11 +10,12 @@ from fastapi import APIRouter, HTTPException, Path, Request, Response
 from headrace.channels import ChannelError, Webhook, WebhookRefused
 from headrace.config import Section
 from headrace.events.access import PairingApproved, PairingRequested
-from headrace_ingest.bodies import read_body
+from headrace_ingest.bodies import documented_body, read_body, read_model
 from headrace_ingest.channels.dead_letters import DeadLetters, Letter, NotRedrivable
 from headrace_ingest.channels.pairing import Pairings
 
 MAX_WEBHOOK_BYTES = 2**20
+MAX_APPROVAL_BYTES = 1024
 
 Receiver = Callable[[Webhook], Awaitable[Mapping[str, Any] | None]]
 
@@ -58,8 +59,9 @@ def owner_router(pairings: Pairings, dead_letters: DeadLetters) -> APIRouter:
     async def list_pairings() -> PairingList:
         return PairingList(pairings.all_pending(), pairings.all_approved())
 
-    @router.post("/pairings")
-    async def approve_pairing(approval: Approval) -> PairingApproved:
+    @router.post("/pairings", openapi_extra=documented_body(Approval))
+    async def approve_pairing(request: Request) -> PairingApproved:
+        approval = await read_model(request, Approval, MAX_APPROVAL_BYTES)
         if approved := await pairings.approve(approval.code, approval.is_owner):
             return approved
         raise HTTPException(404, "no such pairing code is pending; it may have expired")
