@@ -102,3 +102,11 @@ async def test_g10_another_users_session_reaches_only_itself_and_gains_nothing(h
     assert metrics["session_usage"]["input_tokens"] > 0
     assert '"name":"mine"' in await call(headrace, "/chat/7", "introspect", {"what": "deploying"}, **STRANGER)
     assert "mine" not in await call(headrace, "/chat/8", "introspect", {"what": "deploying"})
+
+
+async def test_g10_a_sub_agent_lacks_the_tools_that_its_parent_was_denied(headrace, seen):
+    narrowed = {"name": "reader", "tools": ["read", "delegate_task"]}
+    await headrace.append("/a", "agent.configured", narrowed, wait="commit")
+    task = f"CALL {json.dumps(['write', {'path': 'a.txt', 'content': 'x'}])}"
+
+    assert "The tools are: read." in await call(headrace, "/a", "delegate_task", {"task": task})

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from headrace.deployed.registry import Deployments
 from headrace.events.deployed import AgentConfigured
+from headrace.paths import parent_of
 
 MAX_CACHED_PATHS = 10_000
 
@@ -32,6 +33,8 @@ class DeployedAgents:
     def _overlay(self, path: str) -> Overlay:
         """The nearest prompt and model win. A tool must be permitted by every agent that covers the path."""
         overlay = NO_OVERLAY
+        if parent := parent_of(path):  # or delegating would be a way to the tools that the parent lacks
+            overlay = overlay._replace(tool_lists=self.overlay(parent[0]).tool_lists)
         for deployment in self._farthest_first:
             if deployment.covers(path) and isinstance(agent := deployment.configured, AgentConfigured):
                 tools = overlay.tool_lists + (() if agent.tools is None else (agent.tools,))
