@@ -28,7 +28,8 @@ def is_from_processor(event: Event) -> bool:
 
 
 def processor_scope(event: Event) -> str:
-    return f"processors/{event.provenance.removeprefix(_PROVENANCE)}"
+    """One for each token, or its holder could have a daily budget for each name that it makes up."""
+    return f"processors/{event.provenance.removeprefix(_PROVENANCE).partition('/')[0]}"
 
 
 def own_key(name: str, key: str) -> str:

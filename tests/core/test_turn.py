@@ -242,3 +242,9 @@ def test_g5_a_turn_that_keeps_crashing_its_worker_is_parked(story):
         story.record(TurnResumed())
 
     assert ["kept going down" in failure.text for failure in story.payloads(TurnFailed)] == [True, True]
+
+
+def test_the_model_sees_all_of_a_threads_earlier_messages():
+    story, thread = Story(), "\n".join(f"U{number}: {'x' * 1000}" for number in range(30))
+    story.say("Sum this up", quote=thread)
+    assert thread in story.texts[0]

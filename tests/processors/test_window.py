@@ -11,6 +11,7 @@ from headrace.kafka.presence import announce
 from headrace.kafka.records import Record
 from headrace.processors import Processor
 from tests.fakes.model import Call, Reply
+from tests.memory.scripts import calling, obey
 from tests.processors.support import PATIENT, hosted, user_texts
 from tests.support.deployment import until
 
@@ -54,6 +55,22 @@ async def test_g9_fast_contributors_reach_the_first_call(headrace, model):
     assert last.messages[: len(earlier.messages)] == earlier.messages
     assert "it looks odd" in user_texts(last)[-2]
     assert b"bomb" not in last.raw
+
+
+async def test_a_blocked_message_is_kept_from_introspection_too(headrace, model):
+    async def answer(event, state, append):
+        if "4111" in event.payload["text"]:
+            await append.block("no card numbers")
+
+    model.script = obey
+    headrace.configure(PATIENT)
+    await headrace.up()
+    async with hosted(headrace, contributor(answer)):
+        await headrace.ask("/a", "Charge 4111-1111")
+        history = await headrace.ask("/a", calling("introspect", what="history"))
+
+    assert "no card numbers" in history
+    assert "4111-1111" not in history
 
 
 async def test_g9_a_slow_contributor_joins_the_next_call_or_stops_the_turn_where_it_stands(headrace, model):

@@ -80,7 +80,7 @@ async def _assemble(runtime: Runtime, partitions: dict[int, Partition], stack: A
     )
     toolbox = await stack.enter_async_context(Toolbox(runtime.settings, runtime.config, extra_tools))
     profiles = Profiles(agents, models, toolbox, personas, DeployedAgents(deployments))
-    briefer = Briefer(profiles, personas, memories, workspaces)
+    briefer = Briefer(profiles, personas, memories, workspaces, channels)
     ticker = Ticker(
         partitions, runtime.log.topics, scopes, runtime.config.folder, workspaces.folder(OWNER_SCOPE)
     )

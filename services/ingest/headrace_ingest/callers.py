@@ -13,6 +13,7 @@ from fastapi import HTTPException, Request
 
 from headrace.events import PAYLOADS, Custom, Payload
 from headrace.events.access import TokenIssued
+from headrace.events.context import SessionBriefed
 from headrace.kafka.control import Control
 from headrace.paths import is_under, is_within, parent_of
 from headrace.rights import (
@@ -71,7 +72,10 @@ class Caller:
         return bool(self.token and control.get(token_key(self.token.name), TokenIssued) != self.token)
 
     def may_read(self, event_type: str) -> bool:
-        return not self.token or _matches(event_type, self.token.read)
+        if not self.token or event_type in self.token.read:
+            return True
+        # A briefing holds the scope's memory, which is from sessions that the token may not reach.
+        return event_type != SessionBriefed.TYPE and _matches(event_type, self.token.read)
 
     def narrowed(self, prefixes: Iterable[str]) -> tuple[str, ...]:
         """The parts of these subtrees that the caller may reach."""

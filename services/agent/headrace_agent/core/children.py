@@ -22,7 +22,7 @@ def _task_delegated(session: Session, event: Event, task: TaskDelegated) -> None
         session.children[task.to] = Child(task.deadline, task.background)
         current_turn(session).calls[task.index].child = task.to
         return
-    session.task, session.scope, session.model = (
+    session.task, session.named_scope, session.model = (
         task.model_copy(update={"context": ""}),
         task.scope,
         task.model,

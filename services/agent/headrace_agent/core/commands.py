@@ -28,7 +28,7 @@ HELP = """\
 
 @on(CommandReceived)
 def _command_received(session: Session, event: Event, command: CommandReceived) -> None:
-    session.scope = command.scope or session.scope
+    session.named_scope = command.scope or session.named_scope
     session.commands.append(Command(event.offset, event.idempotency_key or "", command))
 
 

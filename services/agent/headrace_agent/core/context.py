@@ -17,7 +17,7 @@ from headrace_agent.core.transitions import current_turn, on
 @on(SessionBriefed)
 def _session_briefed(session: Session, _: Event, briefing: SessionBriefed) -> None:
     session.briefing, session.timezone = briefing.text, briefing.timezone
-    session.briefed_scope = briefing.scope
+    session.briefed_scope, session.named_scope = briefing.scope, session.named_scope or briefing.scope
     if session.turn:
         session.turn.is_briefed = True
 

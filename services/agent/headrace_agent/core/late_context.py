@@ -41,6 +41,7 @@ def _context_added(session: Session, event: Event, added: ContextAdded) -> None:
     if added.verdict == "block":
         turn.block = cause, added.text
         if unseen:
+            session.withheld.add(cause)
             unseen.text, unseen.context, unseen.unfetched, unseen.fetched = _WITHHELD, [], {}, {}
     elif unseen and not added.is_late:
         unseen.context.append(_rendered(added))

@@ -10,7 +10,8 @@ from headrace_agent.core.sizes import clip
 from headrace_agent.core.state import Session
 from headrace_agent.core.transitions import await_answer, current_turn, on
 
-MAX_QUOTE_CHARS = 2000
+# A quote may be a thread's earlier messages.
+MAX_QUOTE_CHARS = 40_000
 
 
 @on(MessageReceived)
@@ -22,7 +23,7 @@ def _message_received(session: Session, event: Event, message: MessageReceived) 
         text = f"[edited an earlier message]\n{text}"
     if message.quote:
         text = f"[in reply to: {clip(message.quote, MAX_QUOTE_CHARS)}]\n{text}"
-    session.scope = message.scope or session.scope
+    session.named_scope = message.scope or session.named_scope
     unseen = await_answer(session, event, text)
     unseen.is_from_person = True
     unseen.sender, unseen.message_id = message.sender, message.message_id
@@ -34,8 +35,8 @@ def _message_received(session: Session, event: Event, message: MessageReceived) 
 def _agent_triggered(session: Session, event: Event, trigger: AgentTriggered) -> None:
     # A session is the owner's by default, and a processor must not get the owner's files by starting one.
     if is_from_processor(event) and not session.has_had_turn:
-        session.scope = processor_scope(event)
-    session.scope = trigger.scope or session.scope
+        session.named_scope = processor_scope(event)
+    session.named_scope = trigger.scope or session.named_scope
     await_answer(session, event, f"[an automatic event, not from the user]\n{trigger.text}")
 
 

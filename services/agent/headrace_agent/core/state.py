@@ -178,7 +178,7 @@ class Session:
     path: str = ""
     incarnation: int = 0
     offset: int = 0
-    scope: str = OWNER_SCOPE
+    named_scope: str = ""
     model: str = ""
     steering: Steering = "steer"
     briefing: str = ""
@@ -208,6 +208,8 @@ class Session:
     echoes: Echoes = field(default_factory=Echoes)
     contributed: dict[int, Contributed] = field(default_factory=dict)
     """By the offset of the message."""
+    withheld: set[int] = field(default_factory=set)
+    """The offsets of messages that were blocked before the model saw them."""
     transfer: str | None = None
     """The fork or import that is still copying events to the session."""
     forked_from: str = ""
@@ -225,6 +227,10 @@ class Session:
 
     # The heartbeat's.
     check_ins: CheckIns | None = None
+
+    @property
+    def scope(self) -> str:
+        return self.named_scope or OWNER_SCOPE
 
 
 def total(first: Usage, second: Usage) -> Usage:

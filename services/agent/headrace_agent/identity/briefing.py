@@ -5,8 +5,10 @@ It changes only as a turn starts, and only if it must, so that providers' prompt
 
 from collections.abc import Iterator
 
+from headrace.channels import Channels
 from headrace.events.context import SessionBriefed
 from headrace.events.inputs import OWNER_SCOPE
+from headrace.paths import parent_of
 from headrace.timezone import owner_timezone
 from headrace_agent.core.sizes import BYTES_PER_TOKEN, clip
 from headrace_agent.core.state import Session
@@ -26,40 +28,50 @@ MAX_LISTED_PROBLEMS = 10
 
 class Briefer:
     def __init__(
-        self, profiles: Profiles, personas: Personas, memories: Memories, workspaces: Workspaces
+        self,
+        profiles: Profiles,
+        personas: Personas,
+        memories: Memories,
+        workspaces: Workspaces,
+        channels: Channels,
     ) -> None:
         self._profiles, self._personas = profiles, personas
-        self._memories, self._workspaces = memories, workspaces
+        self._memories, self._workspaces, self._channels = memories, workspaces, channels
         self._folders = Folders(is_confined=True)
 
     async def news(self, session: Session, view: ScopeView | None, model: str) -> SessionBriefed | None:
         """What to journal before the next model call. It also brings the shared prompt up to date."""
-        turn, scope = current_turn(session), session.scope
-        is_foreign = bool(session.briefing) and session.briefed_scope != scope
+        turn, scope = current_turn(session), self._scope_of(session)
+        is_foreign = scope != session.scope or (bool(session.briefing) and session.briefed_scope != scope)
         if (turn.answered_at or turn.is_briefed) and not is_foreign:
             return None
-        planned = self._profiles.of(session.path)
+        planned = self._profiles.of(session.forked_from or session.path)
         await self._personas.refresh(planned.name)
-        profile = self._profiles.of(session.path)
+        profile = self._profiles.of(session.forked_from or session.path)
         memory: Excerpt | None = NO_MEMORY
-        if profile.has_memory:
+        if profile.has_memory and scope != session.scope:  # the view is of the other one
+            memory = await self._memories.current(scope)
+        elif profile.has_memory:
             memory = await self._memories.excerpt(scope, view.memory_tag if view else None)
         if memory is None and session.briefing and not is_foreign:
             text = session.briefing
         else:
-            text = await self._text(session, profile, memory or NO_MEMORY, model)
+            text = await self._text(session, scope, profile, memory or NO_MEMORY, model)
         is_same = (text, owner_timezone()) == (session.briefing, session.timezone) and not is_foreign
         # After an edit of the shared prompt, the event also makes the core work out the call's room anew.
         if is_same and profile.prompt_hash == planned.prompt_hash:
             return None
         return SessionBriefed(text=text, timezone=owner_timezone(), scope=scope)
 
-    async def _text(self, session: Session, profile: Profile, memory: Excerpt, model: str) -> str:
-        about_owner = profile.persona.about_owner if session.scope == OWNER_SCOPE else ""
+    def _scope_of(self, session: Session) -> str:
+        """The API can start a turn in a chat where nobody has spoken, and anyone may be reading (G10)."""
+        chat = parent[0] if (parent := parent_of(session.path)) else session.path
+        return chat[1:] if not session.named_scope and self._channels.claims(chat) else session.scope
+
+    async def _text(self, session: Session, scope: str, profile: Profile, memory: Excerpt, model: str) -> str:
+        about_owner = profile.persona.about_owner if scope == OWNER_SCOPE else ""
         parts = [f"# {USER}\n\n{about_owner}"] if about_owner and profile.has_memory else []
-        parts += _from_workspace(
-            await self._folders.contents(self._workspaces.folder(session.scope)), profile
-        )
+        parts += _from_workspace(await self._folders.contents(self._workspaces.folder(scope)), profile)
         parts += _from_memory(memory, session)
         return _fitted(parts, profile.rules.window_tokens(model)) if parts else ""
 

@@ -14,6 +14,7 @@ from headrace.tools import ToolContext, ToolError, tool
 from headrace_agent.identity.agents import Agents
 from headrace_agent.identity.folders import IDENTITY, SKILL_FOLDERS, SOUL, USER, Contents, Folders
 from headrace_agent.identity.skills import listing
+from headrace_agent.session_tools.caller import CALLER
 from headrace_agent.tools import Tool, ToolResult, Workspaces, function_tool
 from headrace_agent.tools.reading import read
 
@@ -74,7 +75,7 @@ class Personas:
             context: ToolContext, name: str, file: str = "", offset: Annotated[int, Field(ge=0)] = 1
         ) -> str | ToolResult:
             """Read a shared skill's instructions, or another `file` of its folder, from line `offset`."""
-            files = self[self._agents.name_for(context.path)].skill_files
+            files = self[self._agents.name_for(CALLER.get().runner.agent_path)].skill_files
             if not (skill := files.get(name.strip().lower())):
                 raise ToolError(f"There is no shared skill {name!r}. There are: {', '.join(files)}.")
             # The owner may have linked the folder or its SKILL.md here. The model's own path stays inside.

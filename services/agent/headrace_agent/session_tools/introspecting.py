@@ -8,10 +8,12 @@ import orjson
 
 from headrace.deployed.registry import Deployments
 from headrace.events import Event
+from headrace.events.context import SessionBriefed
 from headrace.events.public import as_json
 from headrace.events.steps import ModelAnswered, ToolFinished
 from headrace.owners import Cursor
 from headrace.tools import tool
+from headrace_agent.core.state import Session
 from headrace_agent.session_tools.caller import CALLER, Caller
 from headrace_agent.tools import Tool, function_tool
 
@@ -58,14 +60,16 @@ def introspect_tool(deployments: Deployments, reader_of: Callable[[str], ReadEve
         events = reader_of(path)(path, cursor, min(last, start + most))
         if what == "metrics":
             return _json(await _metrics(caller, events, start))
-        return "\n".join([*[_line(event) async for event in events], f"The journal has {last} events."])
+        lines = [_line(event, caller.session) async for event in events]
+        return "\n".join([*lines, f"The journal has {last} events."])
 
     return function_tool(introspect)
 
 
-def _line(event: Event) -> str:
+def _line(event: Event, session: Session) -> str:
     shown = as_json(event)
-    payload = _json(shown["payload"])
+    is_anothers = isinstance(event.payload, SessionBriefed) and event.payload.scope != session.scope
+    payload = "[withheld]" if is_anothers or event.offset in session.withheld else _json(shown["payload"])
     cut = "…" if len(payload) > MAX_EVENT_CHARS else ""
     return (
         f"{event.offset} {shown['time']} {event.type} by {event.provenance} {payload[:MAX_EVENT_CHARS]}{cut}"

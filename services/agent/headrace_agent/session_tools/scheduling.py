@@ -4,6 +4,7 @@ import hashlib
 
 from headrace.calendar import plan, told_time
 from headrace.events.schedules import ScheduleCancelled, ScheduleCreated
+from headrace.paths import parent_of
 from headrace.tools import ToolError, tool
 from headrace_agent.core.schedules import MAX_SCHEDULES
 from headrace_agent.session_tools.caller import CALLER
@@ -17,6 +18,9 @@ async def schedule_task(task: str, at: str = "", cron: str = "", timezone: str =
     name, by default the user's.
     """
     caller = CALLER.get()
+    if parent_of(caller.session.path) and not caller.session.task:
+        # It would fire in the parent, with a scope that whoever woke this session may have no right to.
+        raise ToolError("Not scheduled: a sub-agent can schedule only while it works on its parent's task.")
     if len(caller.session.schedules) >= MAX_SCHEDULES:
         raise ToolError(f"This conversation has {MAX_SCHEDULES} schedules already. Cancel one first.")
     schedule_id = hashlib.sha256(caller.key.encode()).hexdigest()[:8]
