@@ -4,6 +4,7 @@ from headrace.events import Event
 from headrace.events.between import SpendingRecorded
 from headrace.events.inputs import MessageReceived
 from headrace.events.memory import CheckInReported, MemoryDistilled, MemoryForgotten, MemoryNoted
+from headrace.events.schedules import ScheduleCreated
 from headrace_agent.core.budgets import DAY_MS
 from headrace_agent.core.check_ins import is_misaddressed
 from headrace_agent.core.fold import fold
@@ -12,6 +13,7 @@ from headrace_agent.core.owed import owed
 from headrace_agent.core.rules import Rules
 from headrace_agent.core.state import Session
 from headrace_agent.core.work import Distil, Wait
+from tests.core.story import Story
 
 PATH = "/_scopes/owner"
 MINUTE = 60_000
@@ -77,3 +79,19 @@ def test_g10_a_chat_that_is_no_longer_the_owners_takes_no_check_in_report():
 
     assert not is_misaddressed(Session(), report)
     assert is_misaddressed(add(Session(), MessageReceived(text="Hi", scope="telegram/1")), report)
+
+
+def test_g10_a_webhook_has_a_chats_scope_changed_for_its_own_turn_only():
+    story = Story(path="/telegram/1")
+    story.say("Hi", scope="owner")
+    story.answer("Hello.")
+
+    story.record(MessageReceived(text="Alert", scope="webhooks/alerts"), provenance="webhook:alerts")
+    story.say("/status", scope="owner")
+    assert story.session.scope == "webhooks/alerts"
+    story.answer("Noted.", tokens=1)
+    assert story.payloads(SpendingRecorded)[-1].to == "/_scopes/webhooks/alerts"
+
+    assert not is_misaddressed(story.session, CheckInReported(to="/telegram/1", text="Private"))
+    story.receive(ScheduleCreated(id="1", task="Take a note", due_at=story.now))
+    assert story.session.scope == "owner"

@@ -92,4 +92,4 @@ def may_start(session: Session, checklist: str, owner_spoke_at: int) -> bool:
 
 def is_misaddressed(session: Session, payload: Payload) -> bool:
     """A report may draw on the owner's memory, so a chat that is no longer theirs must not get it (G10)."""
-    return isinstance(payload, CheckInReported) and session.scope != OWNER_SCOPE
+    return isinstance(payload, CheckInReported) and session.named_scope not in ("", OWNER_SCOPE)

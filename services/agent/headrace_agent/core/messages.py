@@ -23,8 +23,11 @@ def _message_received(session: Session, event: Event, message: MessageReceived) 
         text = f"[edited an earlier message]\n{text}"
     if message.quote:
         text = f"[in reply to: {clip(message.quote, MAX_QUOTE_CHARS)}]\n{text}"
-    session.named_scope = message.scope or session.named_scope
     unseen = await_answer(session, event, text)
+    if session.named_scope and event.provenance.startswith("webhook:"):
+        session.guest_scope = message.scope
+    elif message.scope:
+        session.named_scope, session.guest_scope = message.scope, ""
     unseen.is_from_person = True
     unseen.sender, unseen.message_id = message.sender, message.message_id
     unseen.ready_at = event.time + message.hold_ms if message.hold_ms else 0
@@ -36,7 +39,8 @@ def _agent_triggered(session: Session, event: Event, trigger: AgentTriggered) ->
     # A session is the owner's by default, and a processor must not get the owner's files by starting one.
     if is_from_processor(event) and not session.has_had_turn:
         session.named_scope = processor_scope(event)
-    session.named_scope = trigger.scope or session.named_scope
+    if trigger.scope:
+        session.named_scope, session.guest_scope = trigger.scope, ""
     await_answer(session, event, f"[an automatic event, not from the user]\n{trigger.text}")
 
 

@@ -179,6 +179,8 @@ class Session:
     incarnation: int = 0
     offset: int = 0
     named_scope: str = ""
+    guest_scope: str = ""
+    """A webhook's. It lasts until a person writes, or the next turn starts."""
     model: str = ""
     steering: Steering = "steer"
     briefing: str = ""
@@ -230,7 +232,7 @@ class Session:
 
     @property
     def scope(self) -> str:
-        return self.named_scope or OWNER_SCOPE
+        return self.guest_scope or self.named_scope or OWNER_SCOPE
 
 
 def total(first: Usage, second: Usage) -> Usage:

@@ -40,6 +40,8 @@ def await_answer(session: Session, event: Event, text: str) -> Unseen:
     """Start a turn with this text, or add it to the one that is running."""
     if not session.started_at:
         session.started_at = session.time_told_at = event.time
+    if not session.turn:
+        session.guest_scope = ""
     session.turn, session.has_had_turn = session.turn or Turn(), True
     text = "\n\n".join([*session.asides, text])
     session.asides = []
