@@ -6,6 +6,7 @@ from contextlib import closing, suppress
 import pexpect
 import pyte
 
+from headrace.cli.chat.conversation import Conversation
 from tests.fakes.model import Call, Reply, in_order
 from tests.support.deployment import HEADRACE, until
 
@@ -111,3 +112,11 @@ async def test_it_says_what_is_missing(headrace):
     with closing(Chat(headrace)) as chat:
         assert await chat.exit_status() == 1
         assert "can't reach Headrace" in chat.screen
+
+
+def test_a_call_that_waits_for_permission_hides_no_character():
+    request = {"approval_id": "1", "name": "bash", "arguments": '{"command": "ls \u202e\u200b"}'}
+
+    _, call = Conversation().take({"offset": 1, "type": "approval.requested", "payload": request})
+
+    assert call.renderable.plain == 'bash {"command": "ls \\u202e\\u200b"}'

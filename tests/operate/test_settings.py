@@ -35,3 +35,10 @@ def test_g10_secrets_are_known_by_their_names_and_in_addresses(monkeypatch):
 
     text = "app:made-up-one@db made-up-two made-up-three localhost"
     assert redaction.redact(text) == "[redacted]@db [redacted] [redacted] localhost"
+
+
+def test_a_folder_of_an_unknown_user_is_named_as_the_fault(monkeypatch):
+    monkeypatch.setenv("HEADRACE_HOME", "~no-such-user/data")
+
+    with pytest.raises(HeadraceError, match="HEADRACE_HOME"):
+        load(Settings)

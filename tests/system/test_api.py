@@ -17,6 +17,7 @@ pytestmark = pytest.mark.asyncio(loop_scope="module")
 JSON = {"Content-Type": "application/json"}
 YAML = {"Content-Type": "application/yaml"}
 HOLD = {}
+LATE = {"label": "New", "command": "/new", "expires_at": 2**63}
 
 
 def script(request):
@@ -88,6 +89,12 @@ async def test_every_form_of_message_gets_its_reply(api, path, body):
         ({"json": {"type": "message.received", "payload": {"text": " "}}}, 422, "no text"),
         ({"json": {"type": "message.received", "payload": {"text": "a", "scope": "../b"}}}, 422, "scope"),
         ({"json": {"type": "schedule.created", "payload": {"task": "a", "cron": "61 * * * *"}}}, 422, "cron"),
+        ({"json": {"type": "reply.requested", "payload": {"first_part": 2**63}}}, 422, "first_part"),
+        (
+            {"json": {"type": "reply.requested", "payload": {"text": "a", "choices": [LATE]}}},
+            422,
+            "expires_at",
+        ),
         ({"json": {"type": "turn.completed", "payload": {"text": "forged"}}}, 403, "only Headrace"),
     ],
 )
@@ -241,6 +248,15 @@ async def test_the_command_line_sends_tails_lists_and_erases(api, path):
     assert await api.events(path) == []
     refused = await api.cli("sessions", HEADRACE_TOKEN="wrong")
     assert (refused.returncode, refused.stderr) == (1, "headrace: the bearer token is wrong\n")
+
+
+async def test_the_command_line_takes_text_as_people_give_it(api, path):
+    assert "/stop" in (await api.cli("send", path, "-", stdin="\ufeff/help\r\n")).stdout
+    assert (await api.cli("sessions", "caf\udce9")).stderr == "headrace: an argument is not UTF-8 text\n"
+
+    await api.cli("schedules", "add", path, "a\nb\u202ec", "--cron=0 0 1 1 *")
+    (line,) = (await api.cli("schedules", "list", path)).stdout.splitlines()
+    assert line.endswith("a b\\u202ec")
 
 
 async def test_probes_metrics_and_openapi(api, path):

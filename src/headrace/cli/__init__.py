@@ -61,6 +61,8 @@ app.add_typer(dead_letters.letters, name="dead-letters")
 def main() -> None:
     status = 1
     try:
+        if any("\udc80" <= character <= "\udcff" for argument in sys.argv[1:] for character in argument):
+            raise HeadraceError("an argument is not UTF-8 text")
         read_dotenv()
         app()
     except SystemExit as ending:

@@ -3,7 +3,6 @@
 import os
 import shlex
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 from typing import Annotated
@@ -12,6 +11,7 @@ from typer import Argument, Option, Typer
 
 from headrace.cli.api import Api
 from headrace.cli.display import AsJson, local_time, show
+from headrace.cli.files import read_text
 from headrace.errors import HeadraceError
 
 app = Typer(help="Read and change what the agent remembers.", no_args_is_help=True)
@@ -59,13 +59,13 @@ def edit(
     """Rewrite long-term memory, in $EDITOR or from a file. Refused if it changed meanwhile."""
     api = Api()
     if file:
-        _save(api, scope, _read(file), base, as_json, "--base must be the version that `show` gives")
+        _save(api, scope, read_text(file), base, as_json, "--base must be the version that `show` gives")
         return
     memory = api.call("GET", "/memory", scope=scope)
     with tempfile.NamedTemporaryFile("w", encoding="utf-8", suffix=".md", delete=False) as draft:
         print(memory["long_term"], file=draft)
     _run_editor(draft.name)
-    if (text := _read(draft.name)).strip() == memory["long_term"]:
+    if (text := read_text(draft.name)).strip() == memory["long_term"]:
         show({"text": memory["long_term"], "version": memory["version"]}, ["Nothing changed."], as_json)
     else:
         _save(api, scope, text, memory["version"], as_json, f"your text is in {draft.name}")
@@ -107,16 +107,6 @@ def _save(api: Api, scope: str, text: str, base: int, as_json: bool, advice: str
     except HeadraceError as error:
         raise HeadraceError(f"{error}; {advice}") from None
     show(saved, [f"Saved as version {saved['version']}."], as_json)
-
-
-def _read(file: str) -> str:
-    try:
-        data = sys.stdin.buffer.read() if file == "-" else Path(file).expanduser().read_bytes()
-        return data.decode("utf-8-sig").replace("\r\n", "\n")
-    except OSError as error:
-        raise HeadraceError(f"can't read {file}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise HeadraceError(f"{file} is not UTF-8; save it as UTF-8") from None
 
 
 def _run_editor(file: str) -> None:

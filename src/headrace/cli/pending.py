@@ -8,6 +8,7 @@ from typer import Argument, Option, Typer
 from headrace.cli.api import Api, stream_route
 from headrace.cli.display import AsJson, local_time, show
 from headrace.errors import HeadraceError
+from headrace.legible import legible
 
 schedules = Typer(help="Make, list and cancel schedules.", no_args_is_help=True)
 approvals = Typer(help="List and decide on tool calls that wait for permission.", no_args_is_help=True)
@@ -96,4 +97,5 @@ def _path_of(kind: str, field: str, wanted: str) -> str:
 
 def _list(kind: str, prefix: str, as_json: bool, line: str, time_field: str) -> None:
     items = list(_pending(kind, prefix))
-    show(items, (line.format(**item, when=local_time(item[time_field])) for item in items), as_json)
+    lines = (line.format(**item, when=local_time(item[time_field])) for item in items)
+    show(items, (legible(text).replace("\n", " ") for text in lines), as_json)

@@ -1,7 +1,6 @@
 """Commands that talk to sessions."""
 
 import json
-import sys
 from collections.abc import Iterator
 from typing import Annotated, Any
 
@@ -9,6 +8,7 @@ from typer import Argument, Option
 
 from headrace.cli.api import Api, session_path, stream_route
 from headrace.cli.display import AsJson, event_line, local_time, plain, show
+from headrace.cli.files import read_text
 from headrace.errors import HeadraceError
 
 REPLY_TIMEOUT_SECONDS = 3600
@@ -23,7 +23,7 @@ def send(
     as_json: AsJson = False,
 ) -> None:
     """Send a message, and print the reply."""
-    message = {"text": sys.stdin.read() if text == "-" else text}
+    message = {"text": read_text(text) if text == "-" else text}
     body = {"type": "message.received", "payload": message, "idempotency_key": key}
     query = {"wait": "reply", "timeout": REPLY_TIMEOUT_SECONDS} if wait else {}
     answer = Api().call("POST", stream_route(path), body=body, **query)

@@ -24,7 +24,7 @@ class Choice(Value):
 
     label: str
     command: str
-    expires_at: int = 0
+    expires_at: int = Field(default=0, ge=0, lt=2**63)
     """When the command stops being of use, if that is known."""
 
 
@@ -47,7 +47,7 @@ class ReplyRequested(Input):
     files: tuple[File, ...] = ()
     choices: tuple[Choice, ...] = ()
     reply_to: str = ""
-    first_part: int = Field(default=0, ge=0)
+    first_part: int = Field(default=0, ge=0, lt=2**63)
     """How many parts an earlier attempt delivered."""
     withdraws: Offer | None = None
     """Send nothing, and take the buttons off this message."""

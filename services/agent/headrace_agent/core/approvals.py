@@ -1,7 +1,6 @@
 """Calls that wait for a person. Waiting is only a due time in the journal, so it costs nothing."""
 
 import hashlib
-import json
 import re
 from collections.abc import Iterable
 
@@ -9,6 +8,7 @@ from headrace.events import Event
 from headrace.events.approvals import ApprovalDecided, ApprovalRequested, QuestionAsked
 from headrace.events.delivery import ReplyRequested
 from headrace.events.inputs import CommandReceived
+from headrace.legible import legible
 from headrace.paths import parent_of
 from headrace_agent.core.results import finish
 from headrace_agent.core.rules import Rules
@@ -18,11 +18,6 @@ from headrace_agent.core.work import Append, Wait
 
 # Nobody can judge what they are not shown, so longer arguments are refused.
 MAX_SHOWN_CHARS = 20_000
-
-# Python calls these printable, but they draw nothing: joiners, fillers, variation selectors.
-_BLANK = re.compile(
-    "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]"
-)
 
 
 @on(ApprovalRequested)
@@ -81,7 +76,7 @@ def owed_for_approval(session: Session, turn: Turn, index: int, now: int, rules:
     """For a call that needs approval and doesn't have it."""
     call = turn.calls[index]
     arguments = call.request.arguments
-    if not call.approval and len(_legible(arguments[: MAX_SHOWN_CHARS + 1])) > MAX_SHOWN_CHARS:
+    if not call.approval and len(legible(arguments[: MAX_SHOWN_CHARS + 1])) > MAX_SHOWN_CHARS:
         return finish(
             turn,
             index,
@@ -137,16 +132,6 @@ def _has_spoken_since(session: Session, call: Call, sender: str | None) -> bool:
     )
 
 
-def _legible(arguments: str) -> str:
-    """The same JSON, with escapes for what a chat would hide, reorder or take for the end of the block."""
-
-    def shown(character: str) -> str:
-        is_visible = character in "\n\t" or (character.isprintable() and not _BLANK.match(character))
-        return character if is_visible else json.dumps(character)[1:-1].replace("\x7f", "\\u007f")
-
-    return re.sub("`{3,}", lambda run: "\\u0060" * len(run[0]), "".join(map(shown, arguments)))
-
-
 def _request(session: Session, turn: Turn, index: int, expires_at: int) -> ApprovalRequested:
     call = turn.calls[index].request
     subject = f"{session.path}#{session.incarnation}#{turn.answered_at}#{index}#{call.name}#{call.arguments}"
@@ -154,7 +139,7 @@ def _request(session: Session, turn: Turn, index: int, expires_at: int) -> Appro
     if parent_of(session.path):
         approval_id = f"{session.path.rpartition('/')[2]}-{approval_id}"
     return ApprovalRequested(
-        text=f"May I run `{call.name}` with this?\n```\n{_legible(call.arguments)}\n```\n"
+        text=f"May I run `{call.name}` with this?\n```\n{legible(call.arguments)}\n```\n"
         f"`/approve {approval_id}` or `/deny {approval_id}`",
         settles=tuple(turn.keys),
         reply_to=turn.reply_to,

@@ -9,6 +9,7 @@ from rich.padding import Padding
 from rich.text import Text
 
 from headrace.cli.display import plain
+from headrace.legible import legible
 
 MAX_DETAIL_CHARS = 300
 MAX_DRAFT_CHARS = 20_000
@@ -74,7 +75,7 @@ class Conversation:
             case "approval.requested":
                 self.approvals.append(payload["approval_id"])
                 # Whole and unformatted: this is what the user agrees to.
-                call = Text(plain(f"{payload['name']} {payload['arguments']}"), overflow="fold")
+                call = Text(legible(f"{payload['name']} {payload['arguments']}"), overflow="fold")
                 return [Text("? May I run this?", "bold yellow"), Padding.indent(call, 2)]
             case "approval.decided":
                 self.approvals = [waiting for waiting in self.approvals if waiting != payload["approval_id"]]
