@@ -8,6 +8,7 @@ from typing import NamedTuple
 from headrace.clock import now_ms
 from headrace.events.codec import Codec
 from headrace.kafka.log import Log
+from headrace.kafka.rounds import Rounds
 from headrace.kafka.topics import ROLES, Topics
 from headrace.settings import Cluster
 
@@ -35,6 +36,7 @@ class Broker:
         """Every record by topic and partition, compacted ones included."""
         self.compacted = defaultdict(set)
         self.on_stored = lambda record: None
+        self.rounds = Rounds()
 
     def log(self, client=None):
         log = Log(_cluster(), self.topics, _codec())

@@ -16,6 +16,8 @@ from headrace_agent.sessions import Sessions
 from tests.simulation.world import WRITE_FAULTS, simulate, simulating
 
 QUICK_SEEDS = 500
+# The search stops at the first find. The rarest sabotage shows in about one seed of 300.
+MAX_SABOTAGE_SEEDS = 4000
 RARE_THINGS = (
     *WRITE_FAULTS,
     *("lost store", "fenced record", "redelivery", "dropped fetch", "late result", "repeated input"),
@@ -89,7 +91,9 @@ def _without_the_fence(original):
 )
 def test_the_simulator_notices_a_broken_agent(owner, name, sabotage, guarantees):
     with patch.object(owner, name, sabotage(getattr(owner, name))):
-        complaints = (complaint for seed in range(QUICK_SEEDS) for complaint, _ in simulate(seed).failures)
+        complaints = (
+            complaint for seed in range(MAX_SABOTAGE_SEEDS) for complaint, _ in simulate(seed).failures
+        )
         assert any(guarantee in complaint for complaint in complaints for guarantee in guarantees)
 
 

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 
 from headrace.errors import Unavailable
 from headrace.events.plumbing import OwnerAnnounced
+from headrace.kafka.rounds import Rounds
 from headrace_agent.worker import Worker
 from tests.simulation.loop import PROCESS, Process, must_be_alive
 from tests.simulation.outside import crew
@@ -61,6 +62,7 @@ class Client:
 
     def __init__(self, world):
         self._world, self._broker, self._random = world, world.broker, world.random
+        self.rounds = Rounds()
 
     async def write(self, topic, partition, records):
         process, random = must_be_alive(), self._random

@@ -101,15 +101,17 @@ class Lane:
             self._writer = None
 
     async def _write_batch(self) -> None:
-        candidates = list(takewhile(lambda record: _size(record) <= large.MAX_VALUE_BYTES, self._queue))
-        if not candidates:
-            oversized = self._queue[0]
-            candidates = [
-                await large.split(self._producer, self._codec, oversized, self._parts_topic, self._partition)
-            ]
+        stand_in = None
+        if not _fits(first := self._queue[0]):
+            stand_in = await large.split(
+                self._producer, self._codec, first, self._parts_topic, self._partition
+            )
+        with self._producer.rounds.joined() as has_begun:
+            await has_begun.wait()
             if self.failure:
                 return
-        first_offset, count = await self._producer.write(self._topic, self._partition, candidates)
+            candidates = [stand_in] if stand_in else list(takewhile(_fits, self._queue))
+            first_offset, count = await self._producer.write(self._topic, self._partition, candidates)
         if self._on_written and not self.failure:
             await self._on_written(first_offset, candidates[:count])
         if self.failure:
@@ -123,6 +125,10 @@ class Lane:
             place, future = self._waiters.popleft()
             if not future.done():
                 future.set_result(self._last_offset - (self.done - place))
+
+
+def _fits(record: Record) -> bool:
+    return _size(record) <= large.MAX_VALUE_BYTES
 
 
 def _size(record: Record) -> int:

@@ -10,6 +10,7 @@ from aiokafka.errors import KafkaError
 
 from headrace.errors import Unavailable
 from headrace.kafka.records import Record
+from headrace.kafka.rounds import Rounds
 from headrace.kafka.topics import MAX_BATCH_BYTES
 
 REQUEST_TIMEOUT_MS = 30_000
@@ -21,6 +22,7 @@ class Producer:
         self._options = options
         self._client: AIOKafkaProducer | None = None
         self._starting = asyncio.Lock()
+        self.rounds = Rounds()
 
     async def write(self, topic: str, partition: int, records: Iterable[Record]) -> tuple[int, int]:
         """Write as many leading records as fit one batch. Returns the first offset and their count.
