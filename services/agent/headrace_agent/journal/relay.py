@@ -45,15 +45,17 @@ class Relay:
 
     async def _publish(self, rows: list[Row]) -> None:
         events = [(row.position, await self._lease.read(row)) for row in rows]
-        # Queued without a pause, so that a failure can't let a later one overtake an earlier one.
-        writes = [
-            self._log.publish(self._log.topics.replies, leaving, [(POSITION_HEADER, b"%d" % position)])
-            if leaving.path == event.path
-            else self._log.publish(self._log.topics.inbox, leaving)
-            for position, event in events
-            for leaving in outgoing(event)
-        ]
-        await asyncio.gather(*writes)
+        log, replies, inputs = self._log, [], []
+        for position, event in events:
+            for leaving in outgoing(event):
+                if leaving.path == event.path:
+                    replies.append((leaving, [(POSITION_HEADER, b"%d" % position)]))
+                else:
+                    inputs.append(leaving)
+        # Each kind is queued without a pause, so a failure can't let a later one overtake an earlier one.
+        # Replies go first and alone: a user is waiting, and the broker syncs a request's partitions in turn.
+        await asyncio.gather(*(log.publish(log.topics.replies, *reply) for reply in replies))
+        await asyncio.gather(*(log.publish(log.topics.inbox, event) for event in inputs))
         for _, event in events:
             if Deployments.concern(event):
                 await self._deployments.record(event)
