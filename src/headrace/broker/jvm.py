@@ -17,7 +17,12 @@ HEAP_LIMIT_MEGABYTES = 512
 
 OPTIONS = (
     f"-Xmx{HEAP_LIMIT_MEGABYTES}m",
+    # By default these are a share of the machine's memory, and the young generation is touched whole.
+    "-Xms64m",
+    "-Xmn24m",
     "-XX:+UseSerialGC",
+    "-XX:+UseCompactObjectHeaders",
+    "-XX:CompileThresholdScaling=0.2",  # or a quiet broker stays in the interpreter
     "-XX:TieredStopAtLevel=1",  # the optimising compiler takes more CPU than it gives back at this load
     "-XX:+ExitOnOutOfMemoryError",
     "-XX:+DisableAttachMechanism",  # attaching could open a JMX port
