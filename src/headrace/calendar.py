@@ -5,6 +5,7 @@ once; when they go forward, a time that is skipped fires at the end of the gap.
 """
 
 from datetime import datetime
+from functools import lru_cache
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from cronsim import CronSim, CronSimError
@@ -24,6 +25,7 @@ def zone(name: str) -> ZoneInfo:
         raise ValueError(f"unknown time zone {name!r}; use an IANA name, such as Europe/Paris") from None
 
 
+@lru_cache(maxsize=4096)  # every model call tells when its conversation began
 def told_time(time: int, timezone: str) -> str:
     return f"{datetime.fromtimestamp(time / 1000, zone(timezone)):%A %Y-%m-%d %H:%M} {timezone}"
 

@@ -32,6 +32,8 @@ from headrace_agent.runner import Performer
 from headrace_agent.sessions import Sessions
 
 TICK_SECONDS = 0.5
+# Over a tick, so that a session is in memory by the time that its timer is due.
+LOAD_BEFORE_DUE_MS = 750
 EVENTS_PER_READ = 200
 MAX_DRAIN_SECONDS = 10
 MAX_LAST_CHECKPOINT_SECONDS = 2
@@ -154,7 +156,7 @@ class Partition:
         """Load sessions that owe work, at first all of them, and then those whose timers are near."""
         earliest = 0
         while True:
-            for path in self.store.paths_due(earliest, now_ms() + int(TICK_SECONDS * 1500)):
+            for path in self.store.paths_due(earliest, now_ms() + LOAD_BEFORE_DUE_MS):
                 if path not in self.sessions.runners:
                     await self._wake(path)
             earliest = 1
