@@ -5,8 +5,8 @@ once; when they go forward, a time that is skipped fires at the end of the gap.
 """
 
 from datetime import datetime
-from functools import lru_cache
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+from functools import cache, lru_cache
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
 from cronsim import CronSim, CronSimError
 
@@ -22,7 +22,14 @@ def zone(name: str) -> ZoneInfo:
     try:
         return ZoneInfo(name.strip())
     except (ZoneInfoNotFoundError, ValueError, OSError):
+        if known := _zones_in_lower_case().get(name.strip().lower()):
+            return ZoneInfo(known)
         raise ValueError(f"unknown time zone {name!r}; use an IANA name, such as Europe/Paris") from None
+
+
+@cache
+def _zones_in_lower_case() -> dict[str, str]:
+    return {name.lower(): name for name in available_timezones()}
 
 
 @lru_cache(maxsize=4096)  # every model call tells when its conversation began

@@ -254,7 +254,7 @@ async def test_the_command_line_takes_text_as_people_give_it(api, path):
     assert "/stop" in (await api.cli("send", path, "-", stdin="\ufeff/help\r\n")).stdout
     assert (await api.cli("sessions", "caf\udce9")).stderr == "headrace: an argument is not UTF-8 text\n"
 
-    await api.cli("schedules", "add", path, "a\nb\u202ec", "--cron=0 0 1 1 *")
+    await api.cli("schedules", "add", path, "a\nb\u202ec", "--cron=0 0 1 1 *", "--timezone=europe/paris")
     (line,) = (await api.cli("schedules", "list", path)).stdout.splitlines()
     assert line.endswith("a b\\u202ec")
 
