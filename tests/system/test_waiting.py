@@ -92,6 +92,35 @@ async def test_a_background_child_answers_in_the_chat_of_an_idle_parent_after_a_
     assert (await replies(headrace))[:2] == [("/demo", "On it."), ("/demo", "Found gold.")]
 
 
+async def test_a_parent_hears_at_once_that_its_child_was_erased(headrace, model):
+    gate = Gate()
+    parent = in_order(Reply(calls=[Call("delegate_task", {"task": "Dig"})]), Reply("Gone."))
+    model.script = lambda request: gate(Reply("Too late.")) if is_child(request) else parent(request)
+    await headrace.up()
+    await headrace.send("/demo", "Go", key="k")
+    await gate.reached.wait()
+
+    assert (await headrace.http.delete("/streams/demo/sub/1")).is_success
+
+    assert await headrace.ask("/demo", "Go", key="k") == "Gone."
+    assert "erased" in model.requests[-1].tool_results[0]
+    gate.open()
+
+
+async def test_background_children_and_their_parent_share_the_turns_budget(headrace, model):
+    headrace.configure("[limits]\ntokens_per_turn = 1_000_000")
+    dig = Reply(calls=[Call("delegate_task", {"task": "Dig", "background": True})])
+    parent = in_order(dig, dig, dig, Reply("On it."))
+    model.script = lambda request: Reply("Dug.") if is_child(request) else parent(request)
+    await headrace.up()
+
+    assert await headrace.ask("/demo", "Go") == "On it."
+
+    shares = [task["payload"]["max_tokens"] for task in await headrace.events("/demo", "task.delegated")]
+    assert len(shares) == 3
+    assert sum(shares) < 1_000_000
+
+
 async def test_a_schedule_that_came_due_in_downtime_fires_once_among_two_workers(headrace, model):
     gate = Gate()
 

@@ -66,6 +66,24 @@ async def test_a_fork_goes_on_from_any_offset_and_repeats_nothing(headrace, mode
     assert [reply.path for reply in replies].count("/shop/1") == 1
 
 
+async def test_the_children_of_a_fork_have_the_tools_of_its_original(headrace, model):
+    headrace.configure('[agents.shop]\npaths = ["/shop"]\ntools = ["ls", "delegate_task"]')
+    await headrace.up()
+    await headrace.ask("/shop/1", "Hello")
+    await headrace.http.post("/forks/shop/1", params={"to": "/elsewhere"})
+
+    def script(request):
+        if request.last_user_text.endswith("Go") and not request.tool_results:
+            return Reply(calls=[Call("delegate_task", {"task": "Look"})])
+        return Reply("Seen.")
+
+    model.script = script
+    await headrace.ask("/elsewhere", "Go")
+
+    (child,) = [request for request in model.requests if request.last_user_text.endswith("Look")]
+    assert list(child.tool_names) == ["ls"]
+
+
 async def test_what_can_and_cannot_be_forked(headrace, model):
     model.script = in_order(Reply(calls=[Call("delegate_task", {"task": "Look"})]), Reply("Seen."))
     await headrace.up()

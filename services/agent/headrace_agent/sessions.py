@@ -174,15 +174,14 @@ class Sessions:
     async def _erase(self, request: Event, source: int | None) -> None:
         path = request.path
         try:
-            children = (await self.runner(path)).session.children_started
+            session = (await self.runner(path)).session
         except (Unavailable, FromNewerRelease, sqlite3.Error):
             raise
         except Exception:  # a session that is too broken to load can still be erased
-            children = 0
+            session = Session()
         incarnation = self._incarnation(path) + 1
-        marker = request.model_copy(
-            update={"incarnation": incarnation, "offset": 0, "payload": SessionErased(children=children)}
-        )
+        erasure = SessionErased(children=session.children_started, had_task=session.task is not None)
+        marker = request.model_copy(update={"incarnation": incarnation, "offset": 0, "payload": erasure})
         self.append(marker, self.encode(marker), source, None)
         self.send(may_linger=False)
         if old := self.runners.get(path):

@@ -24,6 +24,8 @@ class TaskDelegated(Addressed):
     context: str = ""
     """The parent's conversation, for a child that was forked from it."""
     model: str = ""
+    forked_from: str = ""
+    """If the parent is a fork: the path that the child would have had under the original."""
     scope: str
     caller: str = ""
     deadline: int

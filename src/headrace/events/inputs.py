@@ -84,6 +84,8 @@ class SessionErased(Input):
     TYPE = "session.erased"
     children: int = 0
     """How many sub-agents it had started. The relay erases those too."""
+    had_task: bool = False
+    """It was a sub-agent at work. The relay tells its parent."""
 
 
 def parse_command(text: str) -> tuple[str, str] | None:

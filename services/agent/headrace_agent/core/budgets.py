@@ -69,7 +69,8 @@ def left_in_turn(session: Session, turn: Turn, limits: Limits) -> Spending:
         if task
         else Spending(limits.tokens_per_turn, limits.usd_per_turn)
     )
-    return allowed.plus(-turn.usage.input_tokens - turn.usage.output_tokens, -turn.usage.cost_usd)
+    taken = turn.set_aside.plus(turn.usage.input_tokens + turn.usage.output_tokens, turn.usage.cost_usd)
+    return allowed.plus(-taken.tokens, -taken.cost_usd)
 
 
 def refusal(session: Session, turn: Turn, limits: Limits) -> str | None:

@@ -20,13 +20,13 @@ def _task_delegated(session: Session, event: Event, task: TaskDelegated) -> None
     if task.to != event.path:
         session.children_started += 1
         session.children[task.to] = Child(task.deadline, task.background)
-        current_turn(session).calls[task.index].child = task.to
+        turn = current_turn(session)
+        turn.calls[task.index].child = task.to
+        if task.background:
+            turn.set_aside = turn.set_aside.plus(task.max_tokens, task.max_cost_usd)
         return
-    session.task, session.named_scope, session.model = (
-        task.model_copy(update={"context": ""}),
-        task.scope,
-        task.model,
-    )
+    session.task = task.model_copy(update={"context": ""})
+    session.named_scope, session.model, session.forked_from = task.scope, task.model, task.forked_from
     context = f"<conversation so far>\n{task.context}\n</conversation so far>\n" if task.context else ""
     await_answer(session, event, f"{context}{_INSTRUCTIONS}\n{task.text}").sender = task.caller
 

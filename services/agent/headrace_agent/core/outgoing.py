@@ -2,7 +2,7 @@
 
 from headrace.events import Event, Payload
 from headrace.events.approvals import ApprovalDecided, ApprovalRequested
-from headrace.events.between import Addressed
+from headrace.events.between import Addressed, TaskFinished
 from headrace.events.delivery import Choice, OfferWithdrawn, ReplyRequested
 from headrace.events.inputs import SessionErased
 from headrace.events.memory import CheckInReported
@@ -24,9 +24,7 @@ def outgoing(event: Event) -> list[Event]:
             [_input(event, payload.to, payload.to_incarnation, payload)] if payload.to != event.path else []
         )
     if isinstance(payload, SessionErased):
-        erased = (event.incarnation or 0) - 1
-        names = (child_name(number, erased) for number in range(1, payload.children + 1))
-        return [_input(event, child_path(event.path, name), None, SessionErased()) for name in names]
+        return _after_erasure(event, payload)
     if parent := parent_of(event.path):
         # A child has no chat of its own, and its ending goes to the parent as a report.
         is_for_user = isinstance(payload, ScheduleCreated | ReplyRequested | ApprovalRequested)
@@ -36,6 +34,15 @@ def outgoing(event: Event) -> list[Event]:
         return [] if _is_relayed(event) else [_input(event, child_path(event.path, child), None, payload)]
     reply = _reply(payload)
     return [event.model_copy(update={"payload": reply})] if reply else []
+
+
+def _after_erasure(event: Event, erasure: SessionErased) -> list[Event]:
+    if erasure.had_task and (parent := parent_of(event.path)):
+        report = TaskFinished(to=parent[0], child=event.path, text="It was erased.", succeeded=False)
+        return [_input(event, *parent, report)]
+    erased = (event.incarnation or 0) - 1
+    names = (child_name(number, erased) for number in range(1, erasure.children + 1))
+    return [_input(event, child_path(event.path, name), None, SessionErased()) for name in names]
 
 
 def _reply(payload: Payload) -> ReplyRequested | None:

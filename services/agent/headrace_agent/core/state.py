@@ -171,6 +171,8 @@ class Turn:
     resumptions: int = 0
     """Takeovers since the last finished step."""
     usage: Usage = field(default_factory=Usage)
+    set_aside: Spending = field(default_factory=Spending)
+    """The budgets of its background children, which may outlast it."""
 
 
 @dataclass

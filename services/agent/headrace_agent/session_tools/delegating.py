@@ -32,7 +32,8 @@ async def delegate_task(
         raise ToolError(f"{MAX_RUNNING_CHILDREN} sub-agents are running already. Wait for them first.")
     if model and model not in (allowed := {*rules.models, *rules.other_models, session.model} - {""}):
         raise ToolError(f"Choose a model from: {', '.join(sorted(allowed))}.")
-    path = child_path(session.path, child_name(session.children_started + 1, session.incarnation))
+    name = child_name(session.children_started + 1, session.incarnation)
+    path = child_path(session.path, name)
     try:
         checked_path(path)
     except ValueError as error:
@@ -53,6 +54,7 @@ async def delegate_task(
             background=background,
             context=as_text(messages, room_tokens) if fork else "",
             model=model or session.model,
+            forked_from=session.forked_from and child_path(session.forked_from, name),
             scope=session.scope,
             caller=caller.turn.caller,
             deadline=caller.runner.clock() + rules.limits.subagent_seconds * 1000,
