@@ -17,7 +17,7 @@ from headrace.config import Config
 from headrace.errors import HeadraceError
 from headrace.health import serving_health
 from headrace.logs import start_logging
-from headrace.redaction import protect, protect_environment
+from headrace.redaction import protect_environment
 from headrace.runtime import Runtime, open_runtime
 from headrace.settings import Cluster, Settings, load
 
@@ -58,8 +58,6 @@ async def host(names: Sequence[str], settings: Settings, on_ready: Callable[[Run
         loading = asyncio.get_running_loop().run_in_executor(None, _load_services, names)
         broker = None if cluster.brokers else await stack.enter_async_context(embedded_broker(settings))
         cluster = broker.cluster if broker else cluster
-        if cluster.sasl_password:
-            protect(cluster.sasl_password.get_secret_value())
         runtime = await stack.enter_async_context(open_runtime(settings, config, cluster))
         runtime.checks["process"] = lambda: "starting"
         if broker:

@@ -8,7 +8,7 @@ from tests.models.support import step, tool
 @pytest.fixture
 async def turn(monkeypatch):
     """Plays one turn of a conversation, and gives the tools called and the reply."""
-    monkeypatch.setattr(demo, "WORD_PAUSE_S", 0)
+    monkeypatch.setattr(demo, "WORD_PAUSE_SECONDS", 0)
     history = []
 
     async def turn(text, tools=(), may_call_tools=True):

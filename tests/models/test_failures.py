@@ -8,7 +8,7 @@ import pytest
 from headrace.events.steps import Image
 from headrace_agent.core.request import Request, UserMessage
 from headrace_agent.models import ModelError
-from headrace_agent.models.failures import MAX_MESSAGE_CHARS, MAX_RETRY_AFTER_S, from_response
+from headrace_agent.models.failures import MAX_MESSAGE_CHARS, MAX_RETRY_AFTER_SECONDS, from_response
 from tests.fakes.model import Call, Fault, Reply, in_order
 from tests.models.support import HELLO, PROMPT
 
@@ -95,7 +95,7 @@ async def test_a_wrong_key_is_denied(rig):
 
 async def test_retry_after_is_passed_on(rig):
     rig.fake.script = in_order(Fault(429, headers={"Retry-After": "7"}))
-    assert (await rig.failure()).retry_after_s == 7
+    assert (await rig.failure()).retry_after_seconds == 7
 
 
 @pytest.mark.parametrize(
@@ -107,17 +107,20 @@ async def test_retry_after_is_passed_on(rig):
         ({"Retry-After": "soon"}, "", None),
         ({"Retry-After": "nan"}, "", None),
         ({"Retry-After": "-5"}, "", 0),
-        ({"Retry-After": "1e12"}, "", MAX_RETRY_AFTER_S),
+        ({"Retry-After": "1e12"}, "", MAX_RETRY_AFTER_SECONDS),
         ({}, '{"error": {"details": [{"retryDelay": "34s"}]}}', 34),
     ],
 )
 def test_the_forms_of_retry_after(headers, body, seconds):
-    assert from_response(429, body, headers).retry_after_s == seconds
+    assert from_response(429, body, headers).retry_after_seconds == seconds
 
 
 def test_retry_after_may_be_a_date(monkeypatch):
     monkeypatch.setattr(time, "time", lambda: 1_800_000_000)
-    assert from_response(503, "", {"Retry-After": formatdate(1_800_000_090, usegmt=True)}).retry_after_s == 90
+    assert (
+        from_response(503, "", {"Retry-After": formatdate(1_800_000_090, usegmt=True)}).retry_after_seconds
+        == 90
+    )
 
 
 async def test_a_message_is_one_short_line_without_the_key(rig):

@@ -63,7 +63,7 @@ async def test_endless_calls_are_stopped(start):
 
 
 async def test_a_finished_answer_does_not_wait_for_a_server_that_never_hangs_up(start, monkeypatch):
-    monkeypatch.setattr(client, "TRAILER_WAIT_S", 0.05)
+    monkeypatch.setattr(client, "TRAILER_WAIT_SECONDS", 0.05)
     rig = await start()
     rig.fake.script = in_order(Reply(TEXT, lingers=True))
     assert (await rig.ask()).text == TEXT

@@ -225,7 +225,7 @@ def crew(world, log, control, partitions):
     toolbox, workspaces, profiles = _equipment()
     scopes = Scopes(partitions, log.topics, _Owners(world))
     performer = Performer(Models(), toolbox, workspaces, profiles, None, scopes, _NoBriefings())
-    channels = SimpleNamespace(claims=lambda _: False)
+    channels = SimpleNamespace(has_chat=lambda _: False)
     watched = _Watched(world, performer)
     return Crew(
         watched,

@@ -8,7 +8,6 @@ from headrace.clock import now_ms
 from headrace.events import Event
 from headrace.events.delivery import ActivitySignalled
 from headrace.kafka.log import Log
-from headrace.paths import parent_of
 from headrace_agent.core.endings import SILENCE
 from headrace_agent.core.state import Session
 from headrace_agent.runner import Runner
@@ -38,7 +37,7 @@ class Activity:
         now = now_ms()
         before, self._shown = self._shown, {}
         for runner in runners:
-            if not (_is_at_work(runner) and self._has_chat(runner.path)):
+            if not (_is_at_work(runner) and self._channels.has_chat(runner.path)):
                 continue
             key, message_id, since = _latest_input(runner.session)
             shown = before.pop(runner.path, _Shown(key, message_id, since or now))
@@ -51,9 +50,6 @@ class Activity:
                 self._send(runner.path, shown, has_ended=False)
         for path, shown in before.items():
             self._send(path, shown, has_ended=True)
-
-    def _has_chat(self, path: str) -> bool:
-        return self._channels.claims(path) and not parent_of(path)
 
     def _send(self, path: str, shown: _Shown, *, has_ended: bool) -> None:
         signal = ActivitySignalled(

@@ -15,7 +15,6 @@ from headrace.errors import Unavailable
 from headrace.events import Event
 from headrace.events.delivery import ReplyRequested
 from headrace.events.inputs import Utterance
-from headrace.paths import parent_of
 from headrace_agent.sessions import Sessions
 
 MAX_WAITING_NOTICES = 100
@@ -68,7 +67,6 @@ class Apologies:
                 logger.warning("the user was not told of the failure: %r", error, extra={"path": path})
 
     def _send_once(self, path: str, key: str, text: str) -> None:
-        has_chat = self._channels.claims(path) and not parent_of(path)
-        if has_chat and (path, key) not in self._told and not self._waiting.full():
+        if self._channels.has_chat(path) and (path, key) not in self._told and not self._waiting.full():
             self._told[path, key] = True
             self._waiting.put_nowait((path, text))

@@ -198,7 +198,7 @@ def _model_failure(
 ) -> ModelFailed:
     trouble = runner.session.attempts.troubles.get(step.model)
     is_transient = error.kind in (*OUTAGE_KINDS, "unusable")
-    pause_ms = backoff_ms(trouble.count if trouble else 0, error.retry_after_s) if is_transient else 0
+    pause_ms = backoff_ms(trouble.count if trouble else 0, error.retry_after_seconds) if is_transient else 0
     return ModelFailed(
         model=step.model,
         kind=error.kind,

@@ -22,7 +22,7 @@ from headrace_ingest.api.schemas import schemas_router
 from headrace_ingest.api.shapes import Problem
 from headrace_ingest.api.streams import Streams
 from headrace_ingest.api.tokens import tokens_router
-from headrace_ingest.auth import Gate, owner_only
+from headrace_ingest.auth import Authenticator, owner_only
 from headrace_ingest.console.routes import add_console
 from headrace_ingest.deployed import Deployed
 from headrace_ingest.lag_metric import LagMetric
@@ -41,7 +41,7 @@ def build_app(
     app = FastAPI(title="Headrace", version=version("headrace"), docs_url=None, redoc_url=None)
     owner_timezone()  # a bad setting stops start-up
     app.include_router(webhooks)
-    app.state.gate = Gate(runtime)
+    app.state.authenticator = Authenticator(runtime)
     owner = [Depends(owner_only)]
     for router in (pending_router(owners), tokens_router(runtime.control), channel_admin):
         app.include_router(router, dependencies=owner, responses=_PROBLEMS)
@@ -55,7 +55,7 @@ def build_app(
     ):
         app.include_router(router, responses=_PROBLEMS)
     app.include_router(overview_router(runtime.log, owners), dependencies=owner, responses=_PROBLEMS)
-    add_console(app, app.state.gate.sign_in)
+    add_console(app, app.state.authenticator.sign_in)
     app.state.deployed = deployed
     app.include_router(deployed.router, dependencies=owner, responses=_PROBLEMS)
     app.include_router(_probes(runtime))

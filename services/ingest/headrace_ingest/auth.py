@@ -21,8 +21,8 @@ _bearer = HTTPBearer(
 )
 
 
-class Gate:
-    """The application keeps one, as `app.state.gate`."""
+class Authenticator:
+    """The application keeps one, as `app.state.authenticator`."""
 
     def __init__(self, runtime: Runtime) -> None:
         self._control = runtime.control
@@ -56,8 +56,8 @@ class Gate:
 async def _caller(
     request: Request, offered: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]
 ) -> Caller:
-    gate: Gate = request.app.state.gate
-    return gate.identify(request, offered)
+    authenticator: Authenticator = request.app.state.authenticator
+    return authenticator.identify(request, offered)
 
 
 AnyCaller = Annotated[Caller, Depends(_caller)]

@@ -16,8 +16,8 @@ from pydantic import HttpUrl
 from rich.console import Console
 from rich.progress import BarColumn, DownloadColumn, Progress, TimeRemainingColumn
 
-from headrace.broker.files import publish
 from headrace.errors import HeadraceError, Unavailable
+from headrace.files import publish
 from headrace.settings import Environment, load
 
 if TYPE_CHECKING:

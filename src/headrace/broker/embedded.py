@@ -18,7 +18,6 @@ from types import MappingProxyType
 from pydantic import SecretStr
 
 from headrace.broker.acls import grant_processor_rights
-from headrace.broker.files import locked, publish, write_private
 from headrace.broker.jars import cache_folder, cached, pinned_jars
 from headrace.broker.jvm import STOP_LIMIT_SECONDS, Java
 from headrace.broker.ports import LOOPBACK, choose_ports, stored_ports
@@ -33,6 +32,7 @@ from headrace.broker.properties import (
 )
 from headrace.broker.readiness import is_ready
 from headrace.errors import HeadraceError
+from headrace.files import locked, publish, write_private
 from headrace.settings import Cluster, Settings, load, stored_secret
 
 DEFAULT_PARTITIONS = 4

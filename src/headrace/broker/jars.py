@@ -8,7 +8,7 @@ from pathlib import Path
 import platformdirs
 from pydantic import TypeAdapter
 
-from headrace.broker.files import locked
+from headrace.files import locked
 
 DOWNLOAD_WAIT_SECONDS = 900
 

@@ -5,8 +5,8 @@ import socket
 from pathlib import Path
 from typing import NamedTuple
 
-from headrace.broker.files import write_private
 from headrace.errors import HeadraceError
+from headrace.files import write_private
 
 LOOPBACK = "127.0.0.1"
 # Below the ranges from which Linux and macOS give ports to outgoing connections.

@@ -11,6 +11,7 @@ from headrace.channels.http import Http
 from headrace.channels.interface import Channel
 from headrace.config import Config
 from headrace.errors import HeadraceError
+from headrace.paths import parent_of
 
 BUILT_IN = {"slack": "headrace.channels.slack:Slack", "telegram": "headrace.channels.telegram:Telegram"}
 
@@ -44,6 +45,10 @@ class Channels:
     def claims(self, path: str) -> bool:
         """Whether the path belongs to a channel, even one that is off in this process."""
         return channel_name(path) in self._kinds
+
+    def has_chat(self, path: str) -> bool:
+        """A sub-agent lives under its parent's path, and has no chat of its own."""
+        return self.claims(path) and not parent_of(path)
 
     def serving(self, path: str) -> Channel | None:
         return self._configured.get(channel_name(path))

@@ -7,17 +7,13 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from headrace.broker.embedded import embedded_broker, stored_cluster
 from headrace.errors import Unavailable
 from headrace.kafka.topics import probe
-from headrace.redaction import protect
 from headrace.settings import Cluster, Settings, load
 
 
 def find_cluster() -> Cluster:
     """The one in HEADRACE_BROKERS, or else this home's embedded broker."""
     cluster = load(Cluster)
-    cluster = cluster if cluster.brokers else stored_cluster(load(Settings))
-    if cluster.sasl_password:
-        protect(cluster.sasl_password.get_secret_value())
-    return cluster
+    return cluster if cluster.brokers else stored_cluster(load(Settings))
 
 
 @asynccontextmanager

@@ -78,7 +78,7 @@ def env(
 
 
 def _welcome(runtime: "Runtime") -> None:
-    from headrace.broker.files import write_private
+    from headrace.files import write_private
     from headrace.sign_in import LINK_MINUTES, console_link
 
     settings = runtime.settings

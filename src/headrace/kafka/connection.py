@@ -4,6 +4,7 @@ import ssl
 from typing import Any
 
 from headrace.errors import HeadraceError
+from headrace.redaction import protect
 from headrace.settings import Cluster
 
 # A consumer that asks a former leader where to start keeps asking it until its metadata is this old.
@@ -31,10 +32,11 @@ def client_options(cluster: Cluster) -> dict[str, Any]:
         "ssl_context": tls,
     }
     if cluster.sasl_password:
+        protect(password := cluster.sasl_password.get_secret_value())
         options |= {
             "security_protocol": f"SASL_{options['security_protocol']}",
             "sasl_mechanism": cluster.sasl_mechanism,
             "sasl_plain_username": cluster.sasl_username,
-            "sasl_plain_password": cluster.sasl_password.get_secret_value(),
+            "sasl_plain_password": password,
         }
     return options

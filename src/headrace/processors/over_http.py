@@ -11,8 +11,8 @@ from pathlib import Path
 
 import orjson
 
-from headrace.broker.files import locked, write_private
 from headrace.errors import HeadraceError, Unavailable
+from headrace.files import locked, write_private
 from headrace.kafka.share import MAX_BYTES_IN_HAND, MAX_RECORDS_IN_HAND
 from headrace.processors.client import Client, CursorRefused
 from headrace.processors.definition import Event, Processor

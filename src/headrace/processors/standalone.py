@@ -10,7 +10,6 @@ from headrace.kafka.topics import find_topics
 from headrace.processors.client import Client
 from headrace.processors.definition import Processor
 from headrace.processors.on_kafka import hosting
-from headrace.redaction import protect
 from headrace.runtime import Runtime
 from headrace.settings import Cluster, Settings
 
@@ -19,8 +18,6 @@ async def run_on_kafka(
     settings: Settings, cluster: Cluster, processor: Processor, on_ready: Callable[[], None]
 ) -> None:
     """With only a processor's broker rights: it creates no topic, and never reads `control`."""
-    if cluster.sasl_password:
-        protect(cluster.sasl_password.get_secret_value())
     async with open_log(cluster, find_topics) as log, Client(settings, processor.name) as client:
         runtime = Runtime(settings, Config(settings.home), log)
         async with hosting(runtime, processor, client.append):

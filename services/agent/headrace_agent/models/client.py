@@ -25,7 +25,7 @@ from headrace_agent.models.through_litellm import LiteLLM
 
 DEFAULT_WINDOW_TOKENS = 32_768
 # How long a finished answer waits for its token counts and the end of the response.
-TRAILER_WAIT_S = 2.0
+TRAILER_WAIT_SECONDS = 2.0
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +39,7 @@ class Models:
         self._route = lru_cache(MAX_CACHED_MODELS)(
             partial(find_route, always_litellm=settings.always_litellm)
         )
-        self._litellm = LiteLLM(timeout_s=settings.first_token_seconds + settings.stream_idle_seconds)
+        self._litellm = LiteLLM(timeout_seconds=settings.first_token_seconds + settings.stream_idle_seconds)
 
     async def __aenter__(self) -> Self:
         routes = [self._route(name) for name in self._names]
@@ -98,18 +98,18 @@ class Models:
         path = self._direct if route.direct_url else self._litellm
         if not route.direct_url:
             await self._litellm.prepare()
-        first_s, idle_s = self._settings.first_token_seconds, self._settings.stream_idle_seconds
+        first_seconds, idle_seconds = self._settings.first_token_seconds, self._settings.stream_idle_seconds
         progress = (0, "")
 
         def heard() -> None:
             # Keep-alive comments and empty chunks don't count, or a stuck server could hold a turn for ever.
             nonlocal progress
             if progress != (progress := (assembly.chars, assembly.finish_reason)):
-                deadline.allow(TRAILER_WAIT_S if assembly.finish_reason else idle_s)
+                deadline.allow(TRAILER_WAIT_SECONDS if assembly.finish_reason else idle_seconds)
 
         try:
             async with asyncio.timeout(None) as timeout:
-                deadline = Deadline(timeout, first_s, idle_s)
+                deadline = Deadline(timeout, first_seconds, idle_seconds)
                 try:
                     await path.stream(route, request, assembly, heard)
                 finally:
@@ -119,7 +119,11 @@ class Models:
                 return
             if not timeout.expired():
                 raise
-            silence = f"stalled for {idle_s:g} s" if assembly.chars else f"did not begin within {first_s:g} s"
+            silence = (
+                f"stalled for {idle_seconds:g} s"
+                if assembly.chars
+                else f"did not begin within {first_seconds:g} s"
+            )
             raise ModelError("unavailable", f"the answer {silence}") from None
 
 

@@ -9,12 +9,12 @@ class Deadline:
 
     __slots__ = ("_due", "_fires_at", "_loop", "_timeout", "_timer")
 
-    def __init__(self, timeout: asyncio.Timeout, first_s: float, idle_s: float) -> None:
+    def __init__(self, timeout: asyncio.Timeout, first_seconds: float, idle_seconds: float) -> None:
         self._timeout = timeout
         self._loop = asyncio.get_running_loop()
         now = self._loop.time()
-        self._due = now + first_s
-        self._arm(now + min(first_s, idle_s))
+        self._due = now + first_seconds
+        self._arm(now + min(first_seconds, idle_seconds))
 
     def allow(self, seconds: float) -> None:
         self._due = self._loop.time() + seconds

@@ -10,7 +10,7 @@ from headrace_agent.models.encoding import encode
 from headrace_agent.models.routes import DEMO
 
 NOTE_FILE = "headrace-demo.txt"
-WORD_PAUSE_S = 0.005
+WORD_PAUSE_SECONDS = 0.005
 MAX_QUOTE_CHARS = 120
 
 # The core puts the time above some messages.
@@ -35,7 +35,7 @@ async def answer(request: Request, on_text: Callable[[str], None]) -> Answer:
         text = _report(said, results)
     for word in re.findall(r"\S+\s*", text):
         on_text(word)
-        await asyncio.sleep(WORD_PAUSE_S)
+        await asyncio.sleep(WORD_PAUSE_SECONDS)
     return Answer(model=DEMO, text=text, tool_calls=tuple(remaining[:1]))
 
 

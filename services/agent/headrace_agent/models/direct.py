@@ -23,8 +23,8 @@ from headrace_agent.models.failures import (
 from headrace_agent.models.rendering import SYSTEM_SEPARATOR, render_conversation, render_options
 from headrace_agent.models.routes import Route
 
-KEEP_ALIVE_S = 50
-CONNECT_TIMEOUT_S = 30
+KEEP_ALIVE_SECONDS = 50
+CONNECT_TIMEOUT_SECONDS = 30
 MAX_CHUNK_BYTES = 8 * 1024 * 1024
 MAX_CACHED_PROMPTS = 128
 MAX_CACHED_ENDPOINTS = 256
@@ -34,7 +34,7 @@ MAX_WHOLE_BODY_BYTES = 1024 * 1024
 
 class Direct:
     def __init__(self) -> None:
-        self._pooled = _session(aiohttp.TCPConnector(limit=0, keepalive_timeout=KEEP_ALIVE_S))
+        self._pooled = _session(aiohttp.TCPConnector(limit=0, keepalive_timeout=KEEP_ALIVE_SECONDS))
         self._fresh = _session(aiohttp.TCPConnector(limit=0, force_close=True))
 
     async def close(self) -> None:
@@ -86,7 +86,7 @@ def _encode_opening(route: Route, prompt: Prompt, may_call_tools: bool) -> bytes
 
 
 def _session(connector: aiohttp.TCPConnector) -> aiohttp.ClientSession:
-    timeout = aiohttp.ClientTimeout(sock_connect=CONNECT_TIMEOUT_S)
+    timeout = aiohttp.ClientTimeout(sock_connect=CONNECT_TIMEOUT_SECONDS)
     return aiohttp.ClientSession(connector=connector, timeout=timeout, cookie_jar=aiohttp.DummyCookieJar())
 
 

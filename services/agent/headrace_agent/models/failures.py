@@ -19,7 +19,7 @@ from headrace_agent.models.encoding import encode, mended
 
 MAX_MESSAGE_CHARS = 300
 MAX_ERROR_BYTES = 64 * 1024
-MAX_RETRY_AFTER_S = 24 * 3600
+MAX_RETRY_AFTER_SECONDS = 24 * 3600
 
 
 def _any_of(*patterns: str) -> re.Pattern[str]:
@@ -54,20 +54,20 @@ _TEMPORARY_STATUSES = (408, 409, 425, 498, 499)
 
 
 class ModelError(Exception):
-    def __init__(self, kind: FailureKind, message: str, retry_after_s: float | None = None) -> None:
+    def __init__(self, kind: FailureKind, message: str, retry_after_seconds: float | None = None) -> None:
         message = mended(" ".join(redact(message).split()))
         self.kind = kind
         self.message = (
             message if len(message) <= MAX_MESSAGE_CHARS else message[: MAX_MESSAGE_CHARS - 1] + "…"
         )
-        self.retry_after_s = retry_after_s
+        self.retry_after_seconds = retry_after_seconds
         super().__init__(self.message)
 
 
 def from_response(status: int | None, body: str, headers: Mapping[str, str] | None = None) -> ModelError:
     summary = _summary(body)
     message = f"HTTP {status}: {summary}".removesuffix(": ") if status else summary
-    return ModelError(_classify(status, body), message, _retry_after_s(headers or {}, body))
+    return ModelError(_classify(status, body), message, _retry_after_seconds(headers or {}, body))
 
 
 def from_connection(error: BaseException) -> ModelError:
@@ -121,7 +121,7 @@ def _summary(body: str) -> str:
     return found if isinstance(found, str) else body
 
 
-def _retry_after_s(headers: Mapping[str, str], body: str) -> float | None:
+def _retry_after_seconds(headers: Mapping[str, str], body: str) -> float | None:
     headers = {name.lower(): value for name, value in headers.items()}
     if (milliseconds := _number(headers.get("retry-after-ms", ""))) is not None:
         seconds: float | None = milliseconds / 1000
@@ -130,7 +130,7 @@ def _retry_after_s(headers: Mapping[str, str], body: str) -> float | None:
             seconds = parsedate_to_datetime(value).timestamp() - time.time()
         except (ValueError, OverflowError):
             seconds = _number(match[1]) if (match := _RETRY_DELAY.search(body)) else None
-    return None if seconds is None else min(max(seconds, 0), MAX_RETRY_AFTER_S)
+    return None if seconds is None else min(max(seconds, 0), MAX_RETRY_AFTER_SECONDS)
 
 
 def _number(text: str) -> float | None:

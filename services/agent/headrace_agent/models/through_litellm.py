@@ -45,8 +45,8 @@ _ENVIRONMENT = {
 
 
 class LiteLLM:
-    def __init__(self, timeout_s: float) -> None:
-        self._timeout_s = timeout_s
+    def __init__(self, timeout_seconds: float) -> None:
+        self._timeout_seconds = timeout_seconds
         self._litellm: Any = None
         self._importing = asyncio.Lock()
 
@@ -102,7 +102,7 @@ class LiteLLM:
         return str(result.text or "")
 
     def _call_options(self, route: Route) -> Json:
-        options = {"model": route.name, "timeout": self._timeout_s, "max_retries": 0, "num_retries": 0}
+        options = {"model": route.name, "timeout": self._timeout_seconds, "max_retries": 0, "num_retries": 0}
         if route.has_custom_url and not route.key:
             options["api_key"] = "unused"  # litellm insists on one, even for a local server.
         return options

@@ -106,7 +106,7 @@ async def _patiently(models: Models, request: Request) -> Answer:
         try:
             return await models.answer(request, lambda _: None)
         except ModelError as error:
-            pause_ms = backoff_ms(failures, error.retry_after_s)
+            pause_ms = backoff_ms(failures, error.retry_after_seconds)
             if error.kind not in OUTAGE_KINDS or pause_ms > MAX_PAUSE_MS:
                 raise
         await asyncio.sleep(pause_ms / 1000)

@@ -6,8 +6,8 @@ import re
 import time
 from pathlib import Path
 
-from headrace.broker.files import write_private
 from headrace.cli.autostart.job import RESTART_PAUSE_SECONDS, STOP_TIMEOUT_SECONDS, Job, manage
+from headrace.files import write_private
 
 LABEL = "headrace"
 STOP_POLL_SECONDS = 0.2

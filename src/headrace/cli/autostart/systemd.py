@@ -5,8 +5,8 @@ import re
 
 import platformdirs
 
-from headrace.broker.files import write_private
 from headrace.cli.autostart.job import RESTART_PAUSE_SECONDS, STOP_TIMEOUT_SECONDS, Job, manage
+from headrace.files import write_private
 
 UNIT = "headrace.service"
 _SYSTEMCTL = ("systemctl", "--user")
