@@ -25,6 +25,7 @@ class FakeModel:
         self.writes_summaries = False
         """Otherwise a request without tools is a fault."""
         self.summaries = 0
+        self.tool_names = TOOL_NAMES
 
     def handle(self, connection: Connection, path: bytes, body: bytes) -> None:
         try:
@@ -40,7 +41,7 @@ class FakeModel:
             self.summaries += 1
             connection.respond(encode(_SUMMARY, input_tokens), content_type)
             return
-        if tools != TOOL_NAMES or not wire.system_prompt(request).startswith(SYSTEM_PROMPT):
+        if tools != self.tool_names or not wire.system_prompt(request).startswith(SYSTEM_PROMPT):
             raise BenchError(f"it lacks the benchmark's prompt or tools; its tools are {sorted(tools)}")
         self.first_request = self.first_request or request
         turn, step = self._place(list(wire.heard(request)))
