@@ -23,7 +23,9 @@ from headrace_agent.journal import layout
 LAYOUT_VERSION = 2
 MAX_PAGE_BYTES = 4 * 2**20
 
+# With the default page size, a tool result of a few kilobytes wastes half of a page.
 _TABLES = f"""
+pragma page_size = 16384;
 pragma journal_mode = wal;
 pragma synchronous = normal;
 pragma secure_delete = on;
