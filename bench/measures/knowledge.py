@@ -49,7 +49,7 @@ async def measure(stage: Stage) -> AsyncIterator[Figure]:
 
 
 def _index_with_random_vectors(folder: Path, file: Path) -> int:
-    """The search is exact, so its cost doesn't depend on the values."""
+    """A search compares every vector, so its cost doesn't depend on the values."""
     import numpy as np
 
     from headrace_rag.embedding import Embedder

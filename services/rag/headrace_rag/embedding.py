@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numkong
 import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
@@ -40,10 +41,10 @@ class Embedder:
 
 
 class Vectors:
-    """The index's vectors in memory, searched exactly. `refresh` may run beside searches."""
+    """The index's vectors in memory. A search compares them all. `refresh` may run beside searches."""
 
     def __init__(self) -> None:
-        self._blocks: list[tuple[NDArray[np.int64], Vector]] = []
+        self._blocks: list[tuple[NDArray[np.int64], NDArray[np.int8]]] = []
         self._last_id = 0
 
     def refresh(self, index: Index) -> None:
@@ -52,9 +53,8 @@ class Vectors:
             while rows := index.vectors_after(self._last_id, VECTORS_PER_BLOCK):
                 self._last_id = rows[-1][0]
                 ids = np.array([number for number, _ in rows])
-                matrix = np.frombuffer(b"".join(vector for _, vector in rows), np.float32).reshape(
-                    len(rows), -1
-                )
+                values = np.frombuffer(b"".join(vector for _, vector in rows), np.float32)
+                matrix = _in_bytes(values.reshape(len(rows), -1))
                 if blocks and len(blocks[-1][0]) < VECTORS_PER_BLOCK:
                     earlier_ids, earlier = blocks.pop()
                     ids, matrix = np.concatenate([earlier_ids, ids]), np.concatenate([earlier, matrix])
@@ -72,7 +72,9 @@ class Vectors:
     def nearest(self, query: Vector, limit: int) -> list[int]:
         if not (blocks := self._blocks):
             return []
-        distances = -np.concatenate([matrix @ query for _, matrix in blocks])
+        wanted = _in_bytes(query[np.newaxis])
+        rows = (np.asarray(numkong.cdist(wanted, matrix, metric="angular"))[0] for _, matrix in blocks)
+        distances = np.concatenate(list(rows))
         best = np.argpartition(distances, min(limit, len(distances)) - 1)[:limit]
         ids = np.concatenate([ids for ids, _ in blocks])
         return [int(number) for number in ids[best[np.argsort(distances[best])]]]
@@ -80,6 +82,11 @@ class Vectors:
 
 def similarity(query: Vector, stored: bytes) -> float:
     return float(np.frombuffer(stored, np.float32) @ query)
+
+
+def _in_bytes(vectors: Vector) -> NDArray[np.int8]:
+    """A search is bound by memory. A byte for each value keeps the angles to about three places."""
+    return np.asarray(np.rint(vectors * (127 / np.abs(vectors).max(axis=1, keepdims=True))), np.int8)
 
 
 def _model_file(model: str, name: str, may_download: bool) -> str:

@@ -39,7 +39,7 @@ class KnowledgeSettings(Environment):
 
     @property
     def uses_embeddings(self) -> bool:
-        return self.wants_embeddings and all(map(find_spec, ("numpy", "onnxruntime")))
+        return self.wants_embeddings and all(map(find_spec, ("numkong", "numpy", "onnxruntime")))
 
     def index_file(self, settings: Settings) -> Path:
         name = hashlib.sha256(f"{INDEX_VERSION} {self.knowledge!r} {self.knowledge_model}".encode())
