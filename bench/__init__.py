@@ -1,1 +1,1 @@
-"""Measures Headrace and its peers from outside. docs/performance.md gives the method."""
+"""Measures Headrace and its peers from outside. docs/benchmark.md gives the method."""

@@ -174,11 +174,15 @@ def test_a_token_over_its_rate_is_told_to_wait_and_others_are_not(monkeypatch):
         for name, (_, sha256) in issued.items()
     }
     control = SimpleNamespace(get=lambda key, _: entries.get(key))
-    gate = auth.Gate(SimpleNamespace(control=control, settings=SimpleNamespace(owner_token=lambda: "owner")))
+    authenticator = auth.Authenticator(
+        SimpleNamespace(control=control, settings=SimpleNamespace(owner_token=lambda: "owner"))
+    )
 
     def call(name, second):
         monkeypatch.setattr(auth, "monotonic", lambda: second)
-        return gate.identify(SimpleNamespace(headers={}), SimpleNamespace(credentials=issued[name][0])).name
+        return authenticator.identify(
+            SimpleNamespace(headers={}), SimpleNamespace(credentials=issued[name][0])
+        ).name
 
     for _ in range(auth.MAX_REQUESTS_PER_TOKEN_PER_SECOND):
         call("busy", 1)
