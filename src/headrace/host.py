@@ -52,6 +52,7 @@ def run_until_stopped(main: Coroutine[Any, Any, None], settings: Settings) -> No
 
 async def host(names: Sequence[str], settings: Settings, on_ready: Callable[[Runtime], None]) -> None:
     """Run the named services, on the embedded broker unless HEADRACE_BROKERS is set."""
+    gc.set_threshold(GC_THRESHOLD)
     config, cluster = Config.read(settings.config), load(Cluster)
     async with AsyncExitStack() as stack:
         # Importing takes about as long as the broker takes to start.
@@ -70,7 +71,6 @@ async def host(names: Sequence[str], settings: Settings, on_ready: Callable[[Run
         runtime.checks["process"] = lambda: "stopping" if runtime.stopping.is_set() else None
         gc.collect()
         gc.freeze()
-        gc.set_threshold(GC_THRESHOLD)
         await stack.enter_async_context(runtime.running(_announce(runtime, on_ready)))
         await runtime.stopping.wait()
     if runtime.failure:
