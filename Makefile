@@ -21,8 +21,9 @@ endef
 run: install
 	@exec $(BIN)/headrace up $(ARGS)
 
+# Reordered by their number of tests, the slowest files would run last, and alone.
 test: install-dev
-	$(BIN)/python -m pytest --numprocesses $(TEST_PROCESSES) --dist loadfile $(ARGS)
+	$(BIN)/python -m pytest --numprocesses $(TEST_PROCESSES) --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: install-dev
 	$(BIN)/ruff check .

@@ -8,7 +8,6 @@ from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from bench.errors import BenchError
 from bench.fakes.telegram import update_for
 from bench.systems.system import WEBHOOK_SECRET, System
 from bench.turns import Ledger, Script
@@ -101,7 +100,12 @@ class Users:
 
     async def for_seconds(self, script: Script, users: int, seconds: float, *, pauses: bool = False) -> Load:
         deadline = time.monotonic() + seconds
-        return await self.keep_asking(script, users, lambda: time.monotonic() < deadline, pauses=pauses)
+        least = iter([True, True])  # a percentile needs two turns, however slow the machine
+
+        def should_go_on() -> bool:
+            return next(least, False) or time.monotonic() < deadline
+
+        return await self.keep_asking(script, users, should_go_on, pauses=pauses)
 
     async def for_turns(self, script: Script, users: int, turns: int) -> Load:
         tickets = iter([True] * turns)
@@ -114,6 +118,4 @@ class Users:
         seconds, own_cpu_seconds = time.perf_counter() - started_at, time.process_time() - own_cpu_before
         await asyncio.sleep(SETTLE_SECONDS)
         self._ledger.check()
-        if not latencies:
-            raise BenchError("there was no time for a turn; raise --seconds")
         return Load(latencies, seconds, self._system.cpu_seconds() - cpu_before, own_cpu_seconds)
