@@ -15,18 +15,22 @@ from headrace_agent.tools.confined import FILE_FLAGS
 
 MAX_CACHED_BYTES = 64 * 1024
 
-if sys.platform == "linux":
+_libc = ctypes.CDLL(None)
+
+# Not `os.preadv`: Pythons that are built for old systems, such as conda's, refuse its flags.
+if sys.platform == "linux" and hasattr(_libc, "preadv2"):
     _OPENAT2 = ctypes.c_long(437)
     _AT_FDCWD = ctypes.c_long(-100)
     _RESOLVE_NO_SYMLINKS, _RESOLVE_CACHED = 0x04, 0x20
     _HOW = struct.pack("QQQ", FILE_FLAGS, 0, _RESOLVE_NO_SYMLINKS | _RESOLVE_CACHED)
     _HOW_SIZE = ctypes.c_size_t(len(_HOW))
-    _syscall = ctypes.CDLL(None).syscall
+    _RWF_NOWAIT = 0x08
+    _START = ctypes.c_int64(0)
 
     def read_cached(workspace: Path, path: str) -> bytes | None:
         if path.startswith("/") or ".." in path or "\0" in path:
             return None
-        descriptor = _syscall(_OPENAT2, _AT_FDCWD, os.fsencode(f"{workspace}/{path}"), _HOW, _HOW_SIZE)
+        descriptor = _libc.syscall(_OPENAT2, _AT_FDCWD, os.fsencode(f"{workspace}/{path}"), _HOW, _HOW_SIZE)
         if descriptor < 0:
             return None
         try:
@@ -35,7 +39,8 @@ if sys.platform == "linux":
                 return None
             # The spare byte shows a file that is longer than its size said.
             buffer = bytearray(status.st_size + 1)
-            count = os.preadv(descriptor, [buffer], 0, os.RWF_NOWAIT)
+            vector = struct.pack("PN", ctypes.addressof(ctypes.c_char.from_buffer(buffer)), len(buffer))
+            count = _libc.preadv2(descriptor, vector, 1, _START, _RWF_NOWAIT)
             return bytes(buffer[:count]) if count == status.st_size else None
         except OSError:
             return None
