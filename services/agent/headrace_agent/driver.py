@@ -7,7 +7,7 @@ private parts of faust-streaming 0.15.3 and aiokafka 0.14.0, hence the exact pin
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Coroutine
+from collections.abc import AsyncIterator, Coroutine, Iterator
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,7 @@ from aiokafka.errors import KafkaError
 from faust.app.base import BootStrategy
 from faust.tables import TableManager
 from faust.transport.drivers import aiokafka as stock
-from faust.types import TP
+from faust.types import TP, EventT
 from mode import Service
 
 from headrace.errors import HeadraceError, Unavailable
@@ -29,6 +29,7 @@ from headrace_agent.worker import Worker
 
 FETCH_WAIT_MS = 100
 MAX_RECORDS_PER_POLL = 500
+MAX_RECORDS_IN_A_ROW = 100
 MAX_BACKLOG_RECORDS = 1000
 BACKLOG_PAUSE_SECONDS = 0.002
 CRASH_CHECK_SECONDS = 0.5
@@ -213,11 +214,21 @@ def build_app(runtime: Runtime, worker: Worker, folder: Path) -> App:
     @app.agent(app.topic(topics.inbox, acks=False, allow_empty=True), name="route")
     async def route(stream: Any) -> None:
         consumer: Any = app.consumer
-        consumer.backlog = stream.channel.queue
-        async for event in stream.events():
-            await worker.route(event.message)
+        consumer.backlog = backlog = stream.channel.queue
+        async for first in stream.events():
+            for event in _with_those_waiting(first, backlog):
+                await worker.route(event.message)
 
     return app
+
+
+def _with_those_waiting(first: EventT[Any], backlog: asyncio.Queue[EventT[Any]]) -> Iterator[EventT[Any]]:
+    """A stream gives one event for each turn of the loop. Taken in a row, they cost half the CPU."""
+    yield first
+    for _ in range(MAX_RECORDS_IN_A_ROW - 1):
+        if backlog.empty():
+            return
+        yield backlog.get_nowait()
 
 
 @asynccontextmanager
