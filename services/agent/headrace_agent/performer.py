@@ -84,14 +84,14 @@ class Performer:
 
     async def _think(self, runner: Runner, step: Think) -> Payload:
         await runner.windows.closed(step.cause)
-        profile = self._profiles.of(runner.agent_path)
+        profile = self._profiles.of(runner.session.agent_path)
         if (view := await self._scopes.view(runner.session.scope)) and (
             excess := daily_excess(runner.session, view.spent_today, profile.rules.limits)
         ):
             return excess
         if briefing := await self._briefer.news(runner.session, view, step.model):
             return briefing
-        profile = self._profiles.of(runner.agent_path)
+        profile = self._profiles.of(runner.session.agent_path)
         runner.journal.keep_prompt(profile.prompt_hash, profile.stored_prompt)
         request = thinking_request(runner.session, profile.prompt, step)
         after = runner.draft_after = runner.session.offset

@@ -76,13 +76,8 @@ class Runner:
         self.fault: Exception | None = None
 
     @property
-    def agent_path(self) -> str:
-        """What chooses the named agent. A fork keeps the prompt and the tools of its original."""
-        return self.session.forked_from or self.path
-
-    @property
     def rules(self) -> Rules:
-        return self._rules_of(self.agent_path)
+        return self._rules_of(self.session.agent_path)
 
     @property
     def _place(self) -> Place:

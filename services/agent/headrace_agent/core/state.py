@@ -236,6 +236,11 @@ class Session:
     def scope(self) -> str:
         return self.guest_scope or self.named_scope or OWNER_SCOPE
 
+    @property
+    def agent_path(self) -> str:
+        """What chooses the named agent. A fork keeps the prompt and the tools of its original."""
+        return self.forked_from or self.path
+
 
 def total(first: Usage, second: Usage) -> Usage:
     return Usage(

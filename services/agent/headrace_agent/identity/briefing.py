@@ -45,9 +45,9 @@ class Briefer:
         is_foreign = scope != session.scope or (bool(session.briefing) and session.briefed_scope != scope)
         if (turn.answered_at or turn.is_briefed) and not is_foreign:
             return None
-        planned = self._profiles.of(session.forked_from or session.path)
+        planned = self._profiles.of(session.agent_path)
         await self._personas.refresh(planned.name)
-        profile = self._profiles.of(session.forked_from or session.path)
+        profile = self._profiles.of(session.agent_path)
         memory: Excerpt | None = NO_MEMORY
         if profile.has_memory and scope != session.scope:  # the view is of the other one
             memory = await self._memories.current(scope)

@@ -75,7 +75,7 @@ class Personas:
             context: ToolContext, name: str, file: str = "", offset: Annotated[int, Field(ge=0)] = 1
         ) -> str | ToolResult:
             """Read a shared skill's instructions, or another `file` of its folder, from line `offset`."""
-            files = self[self._agents.name_for(CALLER.get().runner.agent_path)].skill_files
+            files = self[self._agents.name_for(CALLER.get().runner.session.agent_path)].skill_files
             if not (skill := files.get(name.strip().lower())):
                 raise ToolError(f"There is no shared skill {name!r}. There are: {', '.join(files)}.")
             # The owner may have linked the folder or its SKILL.md here. The model's own path stays inside.

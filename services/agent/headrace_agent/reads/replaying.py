@@ -74,7 +74,7 @@ async def _changed_request(
     if order["prompt"] is not None:
         stored = stored.model_copy(update={"system": order["prompt"]})
     rules: Rules = replace(
-        partition.crew.rules_of(session.forked_from or event.path),
+        partition.crew.rules_of(session.agent_path),
         prompt_tokens=text_tokens(stored.system + stored.tools),
     )
     room = min(answer.room_tokens, room_tokens(session, model, rules))
