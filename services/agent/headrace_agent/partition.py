@@ -41,10 +41,6 @@ MAX_LAST_CHECKPOINT_SECONDS = 2
 logger = logging.getLogger(__name__)
 
 
-class HandedOver(Unavailable):
-    """The partition was given up in good order."""
-
-
 @dataclass(frozen=True)
 class Crew:
     """What all of a worker's partitions work with."""
@@ -80,16 +76,22 @@ class Partition:
         return not self.lease.lane.failure
 
     async def run(self) -> None:
-        """Serve until the lease is lost or handed over, and raise why."""
+        """Serve until the partition is handed over. Raises if the lease is lost."""
         try:
             async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(self._relay.run())
-                tasks.create_task(self._contributors.run())
-                tasks.create_task(self._apologies.run())
-                tasks.create_task(self._wake_sessions())
-                tasks.create_task(self._keep_house())
-                tasks.create_task(self._raise_failure())
-                tasks.create_task(self._hand_over())
+                duties = [
+                    tasks.create_task(self._relay.run()),
+                    tasks.create_task(self._contributors.run()),
+                    tasks.create_task(self._apologies.run()),
+                    tasks.create_task(self._wake_sessions()),
+                    tasks.create_task(self._keep_house()),
+                    tasks.create_task(self._raise_failure()),
+                ]
+                await self.must_leave.wait()
+                logger.info("handing over partition %d", self.lease.partition)
+                await self.settle()
+                for duty in duties:
+                    duty.cancel()
         except ExceptionGroup as group:
             raise group.exceptions[0] from None
 
@@ -145,12 +147,6 @@ class Partition:
 
     async def _raise_failure(self) -> None:
         raise await self.lease.lane.broken
-
-    async def _hand_over(self) -> None:
-        await self.must_leave.wait()
-        logger.info("handing over partition %d", self.lease.partition)
-        await self.settle()
-        raise HandedOver("another worker has asked for it")
 
     async def _wake_sessions(self) -> None:
         """Load sessions that owe work, at first all of them, and then those whose timers are near."""

@@ -23,7 +23,7 @@ from headrace.runtime import Runtime
 from headrace_agent.journal.lease import Lease, LeaseLost
 from headrace_agent.journal.store import Store, delete_store
 from headrace_agent.observability import metrics
-from headrace_agent.partition import Crew, HandedOver, Partition
+from headrace_agent.partition import Crew, Partition
 
 COMMIT_INTERVAL_SECONDS = 2
 REJOIN_PAUSE_SECONDS = 0.2
@@ -139,11 +139,10 @@ class Worker:
             finally:
                 del self._held_back[number]
         except Unavailable as error:
-            if not isinstance(error, HandedOver):
-                logger.warning("giving up partition %d: %s", number, error)
-            await asyncio.sleep(REJOIN_PAUSE_SECONDS)
-            if number in (self._assigned or ()):
-                self.group.rejoin()
+            logger.warning("giving up partition %d: %s", number, error)
+        await asyncio.sleep(REJOIN_PAUSE_SECONDS)
+        if number in (self._assigned or ()):
+            self.group.rejoin()
 
     async def _serve(self, lease: Lease) -> None:
         number = lease.partition
