@@ -13,8 +13,8 @@ from headrace.tools import ToolError
 from headrace_agent.core.work import FetchAttachment
 from headrace_agent.models import ModelError, Models
 from headrace_agent.runner import Runner
+from headrace_agent.threads import in_thread
 from headrace_agent.tools import Workspaces, model_image, save_file
-from headrace_agent.tools.threads import in_thread
 
 MAX_ATTEMPTS = 4
 MAX_PAUSE_SECONDS = 30

@@ -20,7 +20,7 @@ from headrace_agent.core.check_ins import may_start
 from headrace_agent.identity.folders import HEARTBEAT, Folders
 from headrace_agent.partition import Partition
 from headrace_agent.scopes import Scopes
-from headrace_agent.tools.threads import in_thread
+from headrace_agent.threads import in_thread
 
 POLL_SECONDS = 0.5
 

@@ -18,8 +18,8 @@ from headrace.redaction import redact
 from headrace.tools import ToolError
 from headrace_agent.core.sizes import clip
 from headrace_agent.identity.skills import Skill, parse_skill
+from headrace_agent.threads import in_thread
 from headrace_agent.tools.confined import locate, read_file
-from headrace_agent.tools.threads import in_thread
 
 SOUL, IDENTITY, USER, HEARTBEAT = "SOUL.md", "IDENTITY.md", "USER.md", "HEARTBEAT.md"
 SKILL_FOLDERS = ("skills", ".agents/skills")

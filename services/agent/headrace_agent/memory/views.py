@@ -12,7 +12,7 @@ from headrace_agent.core.memory import MAX_FAILED_DISTILLATIONS, size_of
 from headrace_agent.core.notebook import Note, Notebook
 from headrace_agent.core.state import Session
 from headrace_agent.memory.search import best_matches
-from headrace_agent.tools.threads import in_thread
+from headrace_agent.threads import in_thread
 
 MAX_BRIEFED_NOTE_CHARS = 8000
 MAX_RECALLED = 20

@@ -10,8 +10,8 @@ from headrace.events.delivery import File, ReplyRequested
 from headrace.redaction import redact
 from headrace.tools import ToolContext, ToolError, tool
 from headrace_agent.session_tools.caller import CALLER
+from headrace_agent.threads import in_thread
 from headrace_agent.tools import read_file
-from headrace_agent.tools.threads import in_thread
 
 MAX_TEXT_CHARS = 20_000
 # The file is journalled with the event.

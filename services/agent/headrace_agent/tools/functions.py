@@ -11,9 +11,9 @@ from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, Validation
 
 from headrace.errors import HeadraceError, explain
 from headrace.tools import ToolContext, ToolError, options_of
+from headrace_agent.threads import in_thread
 from headrace_agent.tools.definition import MAX_NAME_CHARS, NAME_PATTERN, Tool, ToolResult
 from headrace_agent.tools.schemas import portable_schema
-from headrace_agent.tools.threads import in_thread
 
 # Parameters are stored under other names, since pydantic reserves some, such as `schema` and `_id`.
 _FIELD_PREFIX = "argument_"

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from headrace.redaction import redact
 from headrace.tools import RetryLater, ToolContext, ToolError
+from headrace_agent.threads import in_thread
 from headrace_agent.tools.confined import Place, locate
-from headrace_agent.tools.threads import in_thread
 
 SAVED_FOLDER = ".tool-output"
 SAVED_NAME_CHARS = 12

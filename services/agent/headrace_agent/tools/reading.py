@@ -9,11 +9,11 @@ from pydantic import Field
 
 from headrace.redaction import redact
 from headrace.tools import ToolContext, ToolError, tool
+from headrace_agent.threads import in_thread
 from headrace_agent.tools.cached import read_cached
 from headrace_agent.tools.confined import locate
 from headrace_agent.tools.definition import ToolResult
 from headrace_agent.tools.images import MAX_SOURCE_BYTES, looks_like_image, model_image
-from headrace_agent.tools.threads import in_thread
 
 SNIFF_BYTES = 8 * 1024
 SKIP_CHUNK_CHARS = 256 * 1024

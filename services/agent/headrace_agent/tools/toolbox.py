@@ -17,6 +17,7 @@ from headrace.errors import HeadraceError
 from headrace.settings import Settings
 from headrace.tools import RetryLater, ToolContext, ToolError
 from headrace_agent.sandbox.shell import Shell
+from headrace_agent.threads import in_thread
 from headrace_agent.tools.addresses import Address, is_public
 from headrace_agent.tools.bash import bash_tool
 from headrace_agent.tools.definition import Policy, Tool, ToolResult
@@ -28,7 +29,6 @@ from headrace_agent.tools.output import clean, fit
 from headrace_agent.tools.policies import chosen_policy, stray_rules
 from headrace_agent.tools.reading import read
 from headrace_agent.tools.searching import find, grep
-from headrace_agent.tools.threads import in_thread
 from headrace_agent.tools.web import web_fetch_tool
 from headrace_agent.tools.workspaces import Workspaces
 from headrace_agent.tools.writing import edit, write

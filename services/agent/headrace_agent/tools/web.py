@@ -17,11 +17,11 @@ import orjson
 
 from headrace.tools import ToolError, tool
 from headrace_agent.sandbox.interpreter import start_script
+from headrace_agent.threads import in_thread
 from headrace_agent.tools.addresses import Address
 from headrace_agent.tools.definition import Tool, ToolResult
 from headrace_agent.tools.functions import function_tool
 from headrace_agent.tools.images import looks_like_image, model_image
-from headrace_agent.tools.threads import in_thread
 
 if TYPE_CHECKING:
     import httpx

@@ -22,8 +22,8 @@ from headrace.events.envelope import MAX_TYPE_CHARS, TYPE_PATTERN
 from headrace.events.inputs import AgentTriggered, CommandReceived, MessageReceived, Utterance, parse_command
 from headrace.events.schedules import ScheduleCancelled, ScheduleCreated
 from headrace.timezone import owner_timezone
+from headrace_ingest.api.documents import parse_json, parse_yaml
 from headrace_ingest.bodies import read_body
-from headrace_ingest.documents import parse_json, parse_yaml
 
 MAX_BODY_BYTES = 8 * 2**20
 MAX_KEY_CHARS = 256

@@ -21,9 +21,9 @@ from headrace.rights import Forbidden
 from headrace.runtime import Runtime
 from headrace_ingest.api import shapes
 from headrace_ingest.api.appending import MAX_KEY_CHARS, YAML_TYPES, Appended, Envelope, read_input
+from headrace_ingest.api.documents import as_yaml
 from headrace_ingest.auth import AnyCaller, owner_only
 from headrace_ingest.callers import Caller
-from headrace_ingest.documents import as_yaml
 from headrace_ingest.queries import MAX_PAGE_LENGTH, AfterPath, PageLength, Prefix, SessionPath
 
 DEFAULT_WAIT_SECONDS = 300

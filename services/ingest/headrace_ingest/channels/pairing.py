@@ -15,7 +15,7 @@ from headrace.clock import now_ms
 from headrace.errors import Unavailable
 from headrace.events.access import PairingApproved, PairingRequested
 from headrace.kafka.control import Control
-from headrace_ingest.channels.threads import PROVENANCE
+from headrace_ingest import PROVENANCE
 
 CODE_LENGTH = 8
 CODE_ALPHABET = "ABCDEFGHJKMNPQRSTUVWXYZ23456789"  # nothing that looks like something else

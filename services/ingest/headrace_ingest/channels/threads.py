@@ -7,12 +7,12 @@ from weakref import WeakValueDictionary
 from headrace.clock import now_ms
 from headrace.events.access import ThreadJoined
 from headrace.kafka.control import Control
+from headrace_ingest import PROVENANCE
 
 # Past this, the threads that have been quiet longest need a new mention.
 MAX_THREADS = 10_000
 MAX_EVICTIONS_PER_JOIN = 2
 REFRESH_INTERVAL_MS = 24 * 3_600_000
-PROVENANCE = "service:ingest"
 
 
 class Threads:

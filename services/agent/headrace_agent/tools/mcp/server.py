@@ -17,11 +17,11 @@ from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFou
 
 from headrace.redaction import redact
 from headrace.tools import RetryLater, ToolContext, ToolError
+from headrace_agent.threads import in_thread
 from headrace_agent.tools.definition import Tool, ToolResult
 from headrace_agent.tools.mcp.conversion import as_result, as_tool
 from headrace_agent.tools.mcp.section import ServerSection
 from headrace_agent.tools.mcp.transports import connector
-from headrace_agent.tools.threads import in_thread
 
 FIRST_RECONNECT_SECONDS = 0.25
 MAX_RECONNECT_SECONDS = 30
