@@ -76,6 +76,7 @@ def model_worked(session: Session, model: str, usage: Usage) -> None:
 def _count_usage(session: Session, usage: Usage) -> None:
     session.usage = total(session.usage, usage)
     session.unreported = session.unreported.plus(usage.input_tokens + usage.output_tokens, usage.cost_usd)
+    session.spent_in = session.scope
     if session.turn:
         session.turn.usage = total(session.turn.usage, usage)
 

@@ -10,6 +10,7 @@ from headrace.events.delivery import ReplyRequested
 from headrace.events.inputs import CommandReceived
 from headrace.legible import legible
 from headrace.paths import parent_of
+from headrace_agent.core.messages import may_answer
 from headrace_agent.core.results import finish
 from headrace_agent.core.rules import Rules
 from headrace_agent.core.state import Call, Command, Session, Turn
@@ -128,7 +129,8 @@ def addressee(approval_id: str) -> str:
 
 def _has_spoken_since(session: Session, call: Call, sender: str | None) -> bool:
     return any(
-        m.is_from_person and m.offset > call.asked_at and sender in (None, m.sender) for m in session.unseen
+        may_answer(session, m) and m.offset > call.asked_at and sender in (None, m.sender)
+        for m in session.unseen
     )
 
 

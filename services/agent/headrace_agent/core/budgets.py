@@ -48,11 +48,11 @@ def daily_excess(session: Session, by_scope: Spending, limits: Limits) -> Budget
 def owed_report(session: Session, limits: Limits) -> Append | None:
     tokens, cost_usd = session.unreported
     share = max(tokens / limits.tokens_per_day, cost_usd / limits.usd_per_day)
-    if share and (not session.turn or share >= REPORT_AT_DAILY_SHARE):
-        visit = session.visit
+    if share and (not session.turn or share >= REPORT_AT_DAILY_SHARE or session.spent_in != session.scope):
+        visit = session.visit if session.spent_in == session.own_scope else None
         return Append(
             SpendingRecorded(
-                to=scope_path(session.scope),
+                to=scope_path(session.spent_in),
                 tokens=tokens,
                 cost_usd=cost_usd,
                 spoke_at=visit.time if visit else 0,

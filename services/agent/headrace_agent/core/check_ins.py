@@ -7,6 +7,7 @@ from headrace.events.memory import CheckInReported, CheckInStarted
 from headrace.events.steps import Ending, TurnCancelled, TurnCompleted, TurnFailed
 from headrace.paths import RESERVED, parent_of
 from headrace_agent.core.endings import SILENCE
+from headrace_agent.core.messages import is_from_webhook
 from headrace_agent.core.sizes import clip
 from headrace_agent.core.state import CheckIns, Session, Visit
 from headrace_agent.core.transcript import Transcript
@@ -26,14 +27,15 @@ _PAUSED = (
 
 @on(MessageReceived)
 def _person_spoke(session: Session, event: Event, _: MessageReceived) -> None:
-    if not (event.path.startswith(RESERVED) or parent_of(event.path)) and event.cause is None:
+    is_person = event.cause is None and not is_from_webhook(event)
+    if is_person and not (event.path.startswith(RESERVED) or parent_of(event.path)):
         session.visit = Visit(event.path, event.time, event.provenance.startswith("channel:"))
 
 
 @on(SpendingRecorded)
 def _visit_reported(session: Session, event: Event, spending: SpendingRecorded) -> None:
     if spending.to != event.path:
-        session.visit = None
+        session.visit = None if spending.spoke_at else session.visit
     elif spending.spoke_at:
         session.spoke_at = max(session.spoke_at, spending.spoke_at)
         visit = Visit(event.provenance.removeprefix("session:"), spending.spoke_at, spending.is_channel)

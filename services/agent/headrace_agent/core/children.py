@@ -19,8 +19,9 @@ _INSTRUCTIONS = "[Another agent gave you this task. Do it, and answer with all t
 def _task_delegated(session: Session, event: Event, task: TaskDelegated) -> None:
     if task.to != event.path:
         session.children_started += 1
-        session.children[task.to] = Child(task.deadline, task.background)
         turn = current_turn(session)
+        session.children[task.to] = Child(task.deadline, task.background, turn.author)
+        session.last_delegator = turn.author
         turn.calls[task.index].child = task.to
         if task.background:
             turn.set_aside = turn.set_aside.plus(task.max_tokens, task.max_cost_usd)

@@ -37,7 +37,7 @@ def refusal(call: Call, rules: Rules) -> str | None:
 def _session_forked(session: Session, _: Event, forked: SessionForked) -> None:
     _settle(session, forked)
     session.forked_from = session.forked_from or forked.source
-    session.schedules = {}
+    session.schedules, session.schedule_authors = {}, {}
 
 
 @on(SessionImported)

@@ -3,7 +3,7 @@
 from headrace.events import Event
 from headrace.events.steps import Ending, TurnCancelled, TurnCompleted, TurnFailed, TurnResumed
 from headrace_agent.core.children import result_of_delegation, stop_child
-from headrace_agent.core.messages import show_messages
+from headrace_agent.core.messages import joining, show_messages
 from headrace_agent.core.results import finish
 from headrace_agent.core.state import Attempts, Session, Turn
 from headrace_agent.core.transcript import Exchange
@@ -32,7 +32,7 @@ def _turn_ended(session: Session, event: Event, ending: Ending) -> None:
     session.commands = [command for command in session.commands if command.key not in ending.settles]
     started_at = session.turn.started_at if session.turn else 0
     session.last_turn_ms = max(0, event.time - (started_at or event.time))
-    session.turn = Turn() if session.unseen else None
+    session.turn = Turn(session.unseen[0].scope) if session.unseen else None
     session.attempts = Attempts()
 
 
@@ -44,7 +44,9 @@ def complete(turn: Turn, answer: str) -> Append:
 
 
 def fail(session: Session, turn: Turn, text: str) -> Append:
-    return _abandon(session, turn, TurnFailed, text, session.offset, ())
+    # Another scope has its own budget, so its messages still get their turn.
+    waiting = session.unseen[len(joining(session)) :]
+    return _abandon(session, turn, TurnFailed, text, waiting[0].offset - 1 if waiting else session.offset, ())
 
 
 def cancel(

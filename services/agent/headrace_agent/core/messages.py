@@ -1,4 +1,7 @@
-"""Messages and triggers. Each waits as unseen until a model call, or an ending, takes it into the turn."""
+"""Messages and triggers. Each waits as unseen until a model call, or an ending, takes it into the turn.
+
+A turn has one scope, so that no text is acted on with the memory and files of a later sender (G10).
+"""
 
 from headrace.events import Event
 from headrace.events.inputs import AgentTriggered, MessageReceived
@@ -7,7 +10,7 @@ from headrace.rights import is_from_processor, processor_scope
 from headrace_agent.core.prompting import new_messages
 from headrace_agent.core.request import UserMessage
 from headrace_agent.core.sizes import clip
-from headrace_agent.core.state import Session
+from headrace_agent.core.state import Author, Session, Unseen
 from headrace_agent.core.transitions import await_answer, current_turn, on
 
 # A quote may be a thread's earlier messages.
@@ -23,11 +26,10 @@ def _message_received(session: Session, event: Event, message: MessageReceived) 
         text = f"[edited an earlier message]\n{text}"
     if message.quote:
         text = f"[in reply to: {clip(message.quote, MAX_QUOTE_CHARS)}]\n{text}"
-    unseen = await_answer(session, event, text)
-    if session.named_scope and event.provenance.startswith("webhook:"):
-        session.guest_scope = message.scope
-    elif message.scope:
-        session.named_scope, session.guest_scope = message.scope, ""
+    webhook_scope = message.scope if is_from_webhook(event) else ""
+    if message.scope and not (webhook_scope and session.named_scope):
+        session.named_scope = message.scope
+    unseen = await_answer(session, event, text, Author(message.sender, event.time, webhook_scope))
     unseen.is_from_person = True
     unseen.sender, unseen.message_id = message.sender, message.message_id
     unseen.ready_at = event.time + message.hold_ms if message.hold_ms else 0
@@ -39,8 +41,7 @@ def _agent_triggered(session: Session, event: Event, trigger: AgentTriggered) ->
     # A session is the owner's by default, and a processor must not get the owner's files by starting one.
     if is_from_processor(event) and not session.has_had_turn:
         session.named_scope = processor_scope(event)
-    if trigger.scope:
-        session.named_scope, session.guest_scope = trigger.scope, ""
+    session.named_scope = trigger.scope or session.named_scope
     await_answer(session, event, f"[an automatic event, not from the user]\n{trigger.text}")
 
 
@@ -49,6 +50,23 @@ def _attachment_saved(session: Session, event: Event, saved: AttachmentSaved) ->
     unseen = next(unseen for unseen in session.unseen if unseen.offset == event.cause)
     del unseen.unfetched[saved.index]
     unseen.fetched[saved.index] = saved.description, saved.images
+
+
+def is_from_webhook(event: Event) -> bool:
+    return event.provenance.startswith("webhook:")
+
+
+def joining(session: Session) -> list[Unseen]:
+    """The unseen messages that the running turn may take: those before the first of another scope."""
+    for index, unseen in enumerate(session.unseen):
+        if (unseen.scope or session.own_scope) != session.scope:
+            return session.unseen[:index]
+    return session.unseen
+
+
+def may_answer(session: Session, unseen: Unseen) -> bool:
+    """Whether it settles a question. A webhook doesn't answer for a person."""
+    return unseen.is_from_person and unseen.author.webhook_scope in ("", session.scope)
 
 
 def show_messages(session: Session, through: int) -> list[UserMessage]:
@@ -61,6 +79,8 @@ def show_messages(session: Session, through: int) -> list[UserMessage]:
         turn.started_at = turn.started_at or unseen.time
         turn.keys.append(unseen.key)
         turn.last_input, turn.caller, turn.reply_to = unseen.offset, unseen.sender, unseen.message_id
+        # A turn that 0.1.0 began may have mixed scopes, and goes on in the webhook's.
+        turn.author, turn.scope = unseen.author, unseen.author.webhook_scope or turn.scope
     del session.unseen[: len(shown)]
     turn.requests += messages
     return messages

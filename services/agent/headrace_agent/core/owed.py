@@ -12,6 +12,7 @@ from headrace_agent.core.children import owed_for_children
 from headrace_agent.core.commands import owed_for_commands
 from headrace_agent.core.late_context import owed_for_block
 from headrace_agent.core.memory import owed_for_memory
+from headrace_agent.core.messages import joining
 from headrace_agent.core.offers import owed_withdrawal
 from headrace_agent.core.rules import Rules
 from headrace_agent.core.schedules import owed_for_schedules
@@ -77,7 +78,7 @@ def _owed_for_turn(session: Session, turn: Turn, now: int, rules: Rules) -> list
     if turn.block:
         return [owed_for_block(session, turn, *turn.block)]
     if turn.calls:
-        is_interrupted = session.steering == "interrupt" and any(m.is_from_person for m in session.unseen)
+        is_interrupted = session.steering == "interrupt" and any(m.is_from_person for m in joining(session))
         if is_interrupted and (interruption := endings.interrupt_call(session, turn)):
             return [interruption]
         return owed_for_calls(session, turn, now, rules)

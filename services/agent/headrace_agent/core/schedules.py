@@ -4,7 +4,7 @@ from headrace.calendar import next_due
 from headrace.events import Event, Payload
 from headrace.events.schedules import ScheduleCancelled, ScheduleCreated, ScheduleFired
 from headrace.paths import parent_of
-from headrace_agent.core.state import Session
+from headrace_agent.core.state import Author, Session
 from headrace_agent.core.transitions import await_answer, on
 from headrace_agent.core.work import Append, Wait, Work
 
@@ -12,26 +12,38 @@ MAX_SCHEDULES = 200
 
 
 @on(ScheduleCreated)
-def _schedule_created(session: Session, _: Event, schedule: ScheduleCreated) -> None:
+def _schedule_created(session: Session, event: Event, schedule: ScheduleCreated) -> None:
     if not parent_of(session.path):  # a child's schedule goes on to its parent, which outlives it
         session.schedules[schedule.id] = schedule
+        session.schedule_authors[schedule.id] = _author(session, event)
+
+
+def _author(session: Session, created: Event) -> Author:
+    if created.provenance.startswith("session:"):
+        child = session.children.get(created.provenance.removeprefix("session:"))
+        # A child that was stopped may have had this on its way.
+        return child.author if child else session.last_delegator
+    if created.provenance == "agent" and session.turn:
+        return session.turn.author
+    return Author(time=created.time)
 
 
 @on(ScheduleCancelled)
 def _schedule_cancelled(session: Session, _: Event, cancelled: ScheduleCancelled) -> None:
     session.schedules.pop(cancelled.id, None)
+    session.schedule_authors.pop(cancelled.id, None)
 
 
 @on(ScheduleFired)
 def _schedule_fired(session: Session, event: Event, fired: ScheduleFired) -> None:
-    schedule = session.schedules.pop(fired.id)
+    schedule, author = session.schedules.pop(fired.id), session.schedule_authors.pop(fired.id)
     if fired.next_at is not None:
         session.schedules[fired.id] = schedule.model_copy(update={"due_at": fired.next_at})
+        session.schedule_authors[fired.id] = author
     # While a turn is held up, say by an approval, repeats must not pile up behind it.
     if all(message.schedule != fired.id for message in session.unseen):
-        await_answer(
-            session, event, f"[scheduled task {fired.id} is due]\n{schedule.task}"
-        ).schedule = fired.id
+        text = f"[scheduled task {fired.id} is due]\n{schedule.task}"
+        await_answer(session, event, text, author).schedule = fired.id
 
 
 def is_over_limit(session: Session, payload: Payload) -> bool:

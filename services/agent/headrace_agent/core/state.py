@@ -16,6 +16,15 @@ from headrace_agent.core.request import ToolMessage, UserMessage
 from headrace_agent.core.transcript import Transcript
 
 
+class Author(NamedTuple):
+    """The input that a piece of work goes back to. Schedules and sub-agents inherit their turn's."""
+
+    sender: str = ""
+    time: int = 0
+    webhook_scope: str = ""
+    """Work that a webhook set off stays in its scope, whatever the session's is."""
+
+
 @dataclass
 class Unseen:
     """A message that no answered model call has seen yet."""
@@ -24,6 +33,9 @@ class Unseen:
     time: int
     key: str
     text: str
+    author: Author
+    scope: str
+    """Empty if the session had none yet."""
     sender: str = ""
     message_id: str = ""
     is_from_person: bool = False
@@ -67,6 +79,7 @@ class Call:
 class Child:
     deadline: int
     is_background: bool
+    author: Author
     ended_at: int = 0
     """The offset of its outcome."""
     succeeded: bool = False
@@ -141,6 +154,10 @@ class Attempts:
 
 @dataclass
 class Turn:
+    scope: str = ""
+    """That of its first input. Inputs of another scope wait for a turn of their own."""
+    author: Author = field(default_factory=Author)
+    """Of the last input that the model has seen."""
     started_at: int = 0
     """When the first input that the model has seen was accepted."""
     keys: list[str] = field(default_factory=list)
@@ -181,8 +198,6 @@ class Session:
     incarnation: int = 0
     offset: int = 0
     named_scope: str = ""
-    guest_scope: str = ""
-    """A webhook's. It lasts until a person writes, or the next turn starts."""
     model: str = ""
     steering: Steering = "steer"
     briefing: str = ""
@@ -202,11 +217,15 @@ class Session:
     asides: list[str] = field(default_factory=list)
     """What the model is to learn with the next message."""
     schedules: dict[str, ScheduleCreated] = field(default_factory=dict)
+    schedule_authors: dict[str, Author] = field(default_factory=dict)
     children: dict[str, Child] = field(default_factory=dict)
+    last_delegator: Author = field(default_factory=Author)
     children_started: int = 0
     offers: dict[str, Offer] = field(default_factory=dict)
     """Messages in the chat that have buttons, by the approval that they ask for."""
     unreported: Spending = field(default_factory=Spending)
+    spent_in: str = ""
+    """The scope that is to be told of it."""
     visit: Visit | None = None
     """Until it has been reported, with the spending."""
     echoes: Echoes = field(default_factory=Echoes)
@@ -233,8 +252,12 @@ class Session:
     check_ins: CheckIns | None = None
 
     @property
+    def own_scope(self) -> str:
+        return self.named_scope or OWNER_SCOPE
+
+    @property
     def scope(self) -> str:
-        return self.guest_scope or self.named_scope or OWNER_SCOPE
+        return (self.turn and self.turn.scope) or self.named_scope or OWNER_SCOPE
 
     @property
     def agent_path(self) -> str:

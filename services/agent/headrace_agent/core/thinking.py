@@ -4,6 +4,7 @@ from headrace.events.context import AgentAdvised, ContextPruned
 from headrace.events.delivery import ReplyRequested
 from headrace.events.steps import FailureKind
 from headrace_agent.core import endings
+from headrace_agent.core.messages import joining, may_answer
 from headrace_agent.core.rules import Rules
 from headrace_agent.core.sizes import MIN_ROOM_TOKENS, text_tokens
 from headrace_agent.core.state import Session, Turn, Unseen
@@ -39,6 +40,8 @@ _APOLOGIES: dict[FailureKind, str] = {
 
 def owed_for_model(session: Session, turn: Turn, now: int, rules: Rules) -> list[Work]:
     messages = _next_messages(session, turn)
+    if turn.has_asked and not messages and any(may_answer(session, m) for m in session.unseen):
+        return [endings.cancel(session, turn, "", turn.last_input)]  # the answer gets a turn of its own
     fetches: list[Work] = [FetchAttachment(m.offset, index) for m in messages for index in m.unfetched]
     if fetches:
         return fetches[:MAX_PARALLEL_FETCHES]
@@ -113,8 +116,8 @@ def compaction(session: Session, model: str, room: int, *, is_asked_for: bool = 
 
 def _next_messages(session: Session, turn: Turn) -> list[Unseen]:
     if session.steering == "queue":
-        return [] if turn.steps and not turn.has_asked else session.unseen[:1]
-    return session.unseen[:MAX_MESSAGES_PER_CALL]
+        return [] if turn.steps and not turn.has_asked else joining(session)[:1]
+    return joining(session)[:MAX_MESSAGES_PER_CALL]
 
 
 def _fixed_tokens(session: Session, rules: Rules) -> int:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from headrace.events import Event, Payload
-from headrace_agent.core.state import Session, Turn, Unseen
+from headrace_agent.core.state import Author, Session, Turn, Unseen
 
 MAX_ASIDES = 20
 MAX_ASIDE_CHARS = 4000
@@ -36,17 +36,16 @@ def add_aside(session: Session, text: str) -> None:
     session.asides = [*session.asides, text][-MAX_ASIDES:]
 
 
-def await_answer(session: Session, event: Event, text: str) -> Unseen:
-    """Start a turn with this text, or add it to the one that is running."""
+def await_answer(session: Session, event: Event, text: str, author: Author | None = None) -> Unseen:
+    """Start a turn with this text, or leave it for the one that is running or the next."""
+    author = author or Author(time=event.time)
+    scope = author.webhook_scope or session.named_scope
     if not session.started_at:
         session.started_at = session.time_told_at = event.time
-    if not session.turn:
-        session.guest_scope = ""
-    session.turn, session.has_had_turn = session.turn or Turn(), True
+    session.turn, session.has_had_turn = session.turn or Turn(scope), True
     text = "\n\n".join([*session.asides, text])
     session.asides = []
-    session.unseen.append(
-        Unseen(event.offset, event.time, event.idempotency_key or f"offset:{event.offset}", text)
-    )
+    key = event.idempotency_key or f"offset:{event.offset}"
+    session.unseen.append(Unseen(event.offset, event.time, key, text, author, scope))
     session.unseen[-1].context, session.turn.late_context = session.turn.late_context, []
     return session.unseen[-1]

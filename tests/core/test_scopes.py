@@ -1,0 +1,133 @@
+"""A webhook and a person in one chat: neither's text is acted on in the other's scope."""
+
+import pytest
+
+from headrace.events.approvals import QuestionAsked
+from headrace.events.between import SpendingRecorded, TaskDelegated
+from headrace.events.context import SessionConfigured
+from headrace.events.inputs import MessageReceived
+from headrace.events.schedules import ScheduleCreated
+from headrace.events.steps import ModelAnswered, ToolCall, TurnCancelled, TurnCompleted, TurnFailed
+from headrace_agent.core.work import RunTool, Wait
+from tests.core.story import Story
+
+HOOK = "webhooks/alerts"
+
+
+def deliver(story, text="Alert"):
+    story.record(MessageReceived(text=text, sender="webhook:alerts", scope=HOOK), provenance="webhook:alerts")
+    return story.work
+
+
+def write(story, text="Mine"):
+    story.record(
+        MessageReceived(text=text, sender="telegram:1", scope="owner"), provenance="channel:telegram"
+    )
+    return story.work
+
+
+@pytest.fixture
+def story():
+    story = Story(path="/telegram/1")
+    write(story, "Hi")
+    story.answer("Hello.")
+    return story
+
+
+@pytest.mark.parametrize("steering", ["steer", "interrupt", "queue"])
+@pytest.mark.parametrize("is_new_chat", [False, True])
+@pytest.mark.parametrize(
+    ("first", "second", "scopes"), [(deliver, write, [HOOK, "owner"]), (write, deliver, ["owner", HOOK])]
+)
+def test_g10_each_scope_gets_a_turn_of_its_own(story, steering, is_new_chat, first, second, scopes):
+    story = Story(path="/telegram/1") if is_new_chat else story
+    story.receive(SessionConfigured(steering=steering))
+    first(story, "First")
+    story.answer("", "write")
+
+    second(story, "Second")
+
+    assert story.step(RunTool)
+    assert story.session.scope == scopes[0]
+    story.finish()
+    assert "Second" not in story.texts
+    story.answer("One.", tokens=1)
+    assert (story.session.scope, story.texts[-1]) == (scopes[1], "Second")
+    story.answer("Two.", tokens=2)
+    reports = [(report.to, report.tokens, report.is_channel) for report in story.payloads(SpendingRecorded)]
+    assert reports == [(f"/_scopes/{scope}", n, scope == "owner") for n, scope in enumerate(scopes, 1)]
+
+
+def test_a_burst_of_deliveries_still_gets_one_answer(story):
+    deliver(story, "One")
+    deliver(story, "Two")
+
+    assert story.texts[-2:] == ["One", "Two"]
+
+
+def test_g5_a_webhooks_failure_leaves_the_persons_message_to_be_answered(story):
+    deliver(story)
+    write(story)
+
+    story.fail("denied")
+
+    assert len(story.payloads(TurnFailed)[0].settles) == 1
+    assert (story.session.scope, story.texts[-1]) == ("owner", "Mine")
+
+
+def ask(story):
+    story.answer("", "read")
+    story.record(QuestionAsked(text="Which?", index=0, expires_at=story.now + 1000))
+
+
+def test_a_webhook_does_not_answer_a_question_for_the_person(story):
+    write(story)
+    ask(story)
+
+    assert deliver(story) == [Wait(story.now + 1000)]
+
+    write(story, "The first")
+    assert story.session.scope == HOOK
+    story.answer("Noted.")
+    assert (story.session.scope, story.texts[-1]) == ("owner", "The first")
+
+
+def test_an_answer_to_a_webhooks_question_ends_that_turn_in_silence(story):
+    deliver(story)
+    ask(story)
+
+    write(story, "The first")
+
+    assert [ending.text for ending in story.payloads(TurnCancelled)] == [""]
+    assert (story.session.scope, story.texts[-1]) == ("owner", "The first")
+
+
+@pytest.mark.parametrize("maker", ["agent", "session:/telegram/1/sub/1"])
+def test_g10_a_schedule_that_a_webhook_set_off_runs_in_its_scope(story, maker):
+    deliver(story)
+    story.answer("", "delegate_task")
+    limits = {"deadline": story.now + 9000, "max_tokens": 1, "max_cost_usd": 1}
+    story.record(
+        TaskDelegated(to="/telegram/1/sub/1", text="Go", index=0, background=True, scope=HOOK, **limits)
+    )
+    story.record(ScheduleCreated(id="1", task="Read the files", due_at=story.now + 1), provenance=maker)
+    story.answer("Scheduled.")
+
+    story.now += 1
+
+    assert "Read the files" in story.texts[-1]
+    assert story.session.scope == HOOK
+
+
+def test_g10_a_turn_that_an_earlier_release_mixed_goes_on_in_the_webhooks_scope(story):
+    write(story)
+    deliver(story)
+    write(story)
+    call = ToolCall(id="call", name="write", arguments="{}")
+
+    story.record(ModelAnswered(model="first", text="", tool_calls=(call,)), story.session.offset)
+
+    assert story.session.scope == HOOK
+    story.finish()
+    story.answer("Done.")
+    assert len(story.payloads(TurnCompleted)[-1].settles) == 3
