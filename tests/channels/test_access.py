@@ -3,6 +3,7 @@
 import pytest
 import pytest_asyncio
 
+from headrace.events.access import PairingApproved, PairingRevoked
 from headrace_ingest.channels import pairing, threads
 from tests.channels.rig import running
 from tests.fakes.chat import Call
@@ -67,6 +68,23 @@ async def test_an_approved_code_lets_its_holder_in_until_it_is_revoked(rig, tele
 
     assert [(await api("DELETE", f"/pairings/telegram:{chat}"))[0] for _ in range(2)] == [204, 404]
     assert len(await scopes(rig, telegram, chat)) == 1
+
+
+@pytest.mark.parametrize(
+    ("user", "is_owner", "ends_work"),
+    [(OWNER, True, False), (FRIEND, False, False), (FRIEND, True, True), (9, False, True)],
+)
+async def test_g10_revoking_ends_work_unless_the_settings_give_the_same_rights(
+    rig, api, user, is_owner, ends_work
+):
+    control, sender = rig.runtime.control, f"telegram:{user}"
+    await control.put(
+        f"pairing/{sender}", PairingApproved(sender=sender, name="", is_owner=is_owner), "owner"
+    )
+
+    assert (await api("DELETE", f"/pairings/{sender}"))[0] == 204
+
+    assert (sender in [entry.sender for _, entry in control.entries(PairingRevoked)]) == ends_work
 
 
 async def test_an_expired_code_is_refused(rig, telegram, api, chat, monkeypatch):

@@ -264,7 +264,9 @@ async def test_anything_with_the_right_can_send_a_reply_and_the_cli_redrives_it(
     assert await telegram.wait_for_texts(chat, 2) == ["Your build is done", "last"]
 
 
-async def test_g10_in_the_example_channel_a_stranger_is_paired_from_the_cli(headrace, model, site):
+async def test_g10_in_the_example_channel_a_stranger_is_paired_and_revoked_from_the_cli(
+    headrace, model, site
+):
     async def say(number, text):
         headers = {"Authorization": f"Bearer {WIDGET_SECRET}"}
         body = {"id": str(number), "user": "bob", "text": text}
@@ -285,5 +287,9 @@ async def test_g10_in_the_example_channel_a_stranger_is_paired_from_the_cli(head
     assert (await headrace.cli("pair", "approve", code)).stdout == "Paired widget:bob\n"
     assert "paired" in await heard()
     assert await say(2, "again") == "Re again"
+    await headrace.append("/widget/bob", "schedule.created", {"task": "Greet him", "cron": "0 0 1 1 *"})
+    await headrace.wait_for("/widget/bob", "schedule.created")
     assert (await headrace.cli("pair", "revoke", "widget:bob")).returncode == 0
+    await headrace.wait_for("/widget/bob", "schedule.cancelled")
+    assert await headrace.ask("/widget/bob", "Still there?") == ""
     assert "pair approve" in await say(3, "and now?")

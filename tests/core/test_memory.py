@@ -3,7 +3,7 @@
 from headrace.events import Event
 from headrace.events.between import SpendingRecorded
 from headrace.events.inputs import MessageReceived
-from headrace.events.memory import CheckInReported, MemoryDistilled, MemoryForgotten, MemoryNoted
+from headrace.events.memory import MemoryDistilled, MemoryForgotten, MemoryNoted
 from headrace.events.schedules import ScheduleCreated
 from headrace_agent.core.budgets import DAY_MS
 from headrace_agent.core.check_ins import is_misaddressed
@@ -75,10 +75,8 @@ def test_distilling_waits_for_the_next_days_budget():
 
 
 def test_g10_a_chat_that_is_no_longer_the_owners_takes_no_check_in_report():
-    report = CheckInReported(to="/telegram/1", text="Private")
-
-    assert not is_misaddressed(Session(), report)
-    assert is_misaddressed(add(Session(), MessageReceived(text="Hi", scope="telegram/1")), report)
+    assert not is_misaddressed(Session(), RULES)
+    assert is_misaddressed(add(Session(), MessageReceived(text="Hi", scope="telegram/1")), RULES)
 
 
 def test_g10_a_webhook_has_a_chats_scope_changed_for_its_own_turn_only():
@@ -92,6 +90,6 @@ def test_g10_a_webhook_has_a_chats_scope_changed_for_its_own_turn_only():
     story.answer("Noted.", tokens=1)
     assert story.payloads(SpendingRecorded)[-1].to == "/_scopes/webhooks/alerts"
 
-    assert not is_misaddressed(story.session, CheckInReported(to="/telegram/1", text="Private"))
+    assert not is_misaddressed(story.session, RULES)
     story.receive(ScheduleCreated(id="1", task="Take a note", due_at=story.now))
     assert story.session.scope == "owner"

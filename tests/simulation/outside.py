@@ -24,6 +24,7 @@ from headrace_agent.identity.profiles import Profiles
 from headrace_agent.models import ModelError
 from headrace_agent.partition import Crew
 from headrace_agent.performer import Performer
+from headrace_agent.revocations import Revocations
 from headrace_agent.scopes import Scopes
 from headrace_agent.session_tools import SESSION_TOOLS
 from headrace_agent.tools import Toolbox, function_tool
@@ -217,7 +218,7 @@ def _equipment():
     return (
         toolbox,
         workspaces,
-        Profiles(Agents(config, ("demo", "demo")), Models(), toolbox, personas, nothing_deployed),
+        Profiles(Agents(config, ("demo", "demo")), Models(), toolbox, personas, nothing_deployed, {}),
     )
 
 
@@ -234,5 +235,6 @@ def crew(world, log, control, partitions):
         Models(),
         owners=_Owners(world),
         deployments=Deployments(control),
+        revocations=Revocations(control),
         sandbox=None,
     )

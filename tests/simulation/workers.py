@@ -139,6 +139,9 @@ class _SilentControl:
     async def put(self, *_):
         pass
 
+    async def changed(self):
+        await asyncio.Future()
+
     def entries(self, _):
         return ()
 

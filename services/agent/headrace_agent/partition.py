@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from headrace.channels import Channels
+from headrace.channels.registry import channel_name
 from headrace.clock import now_ms
 from headrace.deployed.registry import Deployments
 from headrace.deployed.sandbox import Sandbox
@@ -20,7 +21,7 @@ from headrace_agent.activity import Activity
 from headrace_agent.apologies import Apologies
 from headrace_agent.core.rules import Rules
 from headrace_agent.deployed.processors import Processors
-from headrace_agent.inbox import Inbox
+from headrace_agent.inbox import MAX_TIME_MS, Inbox
 from headrace_agent.journal.lease import TOMBSTONES_PER_SWEEP, Lease
 from headrace_agent.journal.relay import Relay
 from headrace_agent.journal.store import Row
@@ -28,6 +29,7 @@ from headrace_agent.late_context.contributors import Contributors
 from headrace_agent.models import Models
 from headrace_agent.observability import metrics
 from headrace_agent.reads.feed import Feed, Watcher
+from headrace_agent.revocations import Revocations
 from headrace_agent.runner import Performer
 from headrace_agent.sessions import Sessions
 
@@ -35,6 +37,8 @@ TICK_SECONDS = 0.5
 # Over a tick, so that a session is in memory by the time that its timer is due.
 LOAD_BEFORE_DUE_MS = 750
 EVENTS_PER_READ = 200
+# A takeover looks for the work of those revoked this lately. The rest ends when it is next due.
+RECENT_REVOCATION_MS = 86_400_000
 MAX_DRAIN_SECONDS = 10
 MAX_LAST_CHECKPOINT_SECONDS = 2
 
@@ -50,6 +54,7 @@ class Crew:
     channels: Channels
     deployments: Deployments = field(kw_only=True)
     sandbox: Sandbox = field(kw_only=True)
+    revocations: Revocations = field(kw_only=True)
     models: Models
     owners: Owners = field(kw_only=True)
     trace: Callable[[Event], None] | None = field(default=None, kw_only=True)
@@ -84,6 +89,7 @@ class Partition:
                     tasks.create_task(self._contributors.run()),
                     tasks.create_task(self._apologies.run()),
                     tasks.create_task(self._wake_sessions()),
+                    tasks.create_task(self._follow_revocations()),
                     tasks.create_task(self._keep_house()),
                     tasks.create_task(self._raise_failure()),
                 ]
@@ -157,6 +163,19 @@ class Partition:
                     await self._wake(path)
             earliest = 1
             await asyncio.sleep(TICK_SECONDS)
+
+    async def _follow_revocations(self) -> None:
+        """Have the sessions that may hold a revoked person's work end it now."""
+        revocations, since = self.crew.revocations, now_ms() - RECENT_REVOCATION_MS
+        known = {sender: time for sender, time in revocations.times.items() if time < since}
+        while True:
+            known |= (news := await revocations.beyond(known))
+            channels = {sender.partition(":")[0] for sender in news}
+            for path in dict.fromkeys([*self.sessions.runners, *self.store.paths_due(0, MAX_TIME_MS)]):
+                if channel_name(path) in channels:
+                    await self._wake(path)
+                    if (runner := self.sessions.runners.get(path)) and not runner.is_stopped:
+                        runner.resume(was_at_work=False)
 
     async def _wake(self, path: str) -> None:
         try:

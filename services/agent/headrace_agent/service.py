@@ -29,6 +29,7 @@ from headrace_agent.observability.tracing import start_tracing
 from headrace_agent.partition import Crew, Partition
 from headrace_agent.performer import Performer
 from headrace_agent.reads.server import ReadSettings, serving_reads
+from headrace_agent.revocations import Revocations
 from headrace_agent.scopes import Scopes
 from headrace_agent.session_tools import SESSION_TOOLS
 from headrace_agent.session_tools.deploying import deploy_tool
@@ -79,7 +80,8 @@ async def _assemble(runtime: Runtime, partitions: dict[int, Partition], stack: A
         ),
     )
     toolbox = await stack.enter_async_context(Toolbox(runtime.settings, runtime.config, extra_tools))
-    profiles = Profiles(agents, models, toolbox, personas, DeployedAgents(deployments))
+    revocations = Revocations(runtime.control)
+    profiles = Profiles(agents, models, toolbox, personas, DeployedAgents(deployments), revocations.times)
     briefer = Briefer(profiles, personas, memories, workspaces, channels)
     ticker = Ticker(
         partitions, runtime.log.topics, scopes, runtime.config.folder, workspaces.folder(OWNER_SCOPE)
@@ -97,6 +99,7 @@ async def _assemble(runtime: Runtime, partitions: dict[int, Partition], stack: A
         owners=owners,
         deployments=deployments,
         sandbox=sandbox,
+        revocations=revocations,
         trace=trace,
     )
 

@@ -10,6 +10,7 @@ from headrace.errors import HeadraceError, Unavailable
 from headrace.events import Event
 from headrace.events.codec import Codec, FromNewerRelease
 from headrace.events.inputs import MessageReceived, SessionErased
+from headrace.events.memory import CheckInReported
 from headrace.events.plumbing import PromptStored
 from headrace.rights import is_from_processor
 from headrace_agent.core import check_ins, copies, schedules
@@ -99,7 +100,8 @@ class Sessions:
                 raise Refused(f"{path} is paused, because its events were feeding themselves")
             if schedules.is_over_limit(runner.session, event.payload):
                 raise Refused(f"{path} has {schedules.MAX_SCHEDULES} schedules already")
-            if check_ins.is_misaddressed(runner.session, event.payload):
+            is_report = isinstance(event.payload, CheckInReported)
+            if is_report and check_ins.is_misaddressed(runner.session, runner.rules):
                 raise Refused(f"{path} is no longer the owner's chat")
             offset = runner.session.offset + 1
             runner.receive(event, source)

@@ -31,6 +31,10 @@ class Audience(Environment):
             raise ValueError("list the owner's own ids; to let everyone in, put * in the allow list")
         return ids
 
+    def admits(self, user_id: str) -> bool:
+        """In any chat, and not only in the groups that are listed."""
+        return "*" in self.allow or user_id in self.allow or user_id in self.owner
+
 
 @dataclass(frozen=True, slots=True)
 class Incoming:

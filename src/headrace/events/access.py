@@ -24,6 +24,14 @@ class PairingApproved(Payload):
     is_owner: bool = False
 
 
+class PairingRevoked(Payload):
+    """What this person set going until `at` is ended. It stays so if they are paired again."""
+
+    TYPE = "pairing.revoked"
+    sender: str
+    at: int
+
+
 class ThreadJoined(Payload):
     """The bot was addressed in a thread, and hears the rest of it."""
 

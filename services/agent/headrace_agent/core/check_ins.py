@@ -1,6 +1,6 @@
 """The heartbeat's check-ins: turns of one reserved session, whose answers go to the owner's latest chat."""
 
-from headrace.events import Event, Payload
+from headrace.events import Event
 from headrace.events.between import SpendingRecorded
 from headrace.events.inputs import OWNER_SCOPE, MessageReceived
 from headrace.events.memory import CheckInReported, CheckInStarted
@@ -8,6 +8,8 @@ from headrace.events.steps import Ending, TurnCancelled, TurnCompleted, TurnFail
 from headrace.paths import RESERVED, parent_of
 from headrace_agent.core.endings import SILENCE
 from headrace_agent.core.messages import is_from_webhook
+from headrace_agent.core.revocations import is_shut_out
+from headrace_agent.core.rules import Rules
 from headrace_agent.core.sizes import clip
 from headrace_agent.core.state import CheckIns, Session, Visit
 from headrace_agent.core.transcript import Transcript
@@ -92,6 +94,6 @@ def may_start(session: Session, checklist: str, owner_spoke_at: int) -> bool:
     return checklist != check_ins.latest.checklist or owner_spoke_at > check_ins.ended_at
 
 
-def is_misaddressed(session: Session, payload: Payload) -> bool:
+def is_misaddressed(session: Session, rules: Rules) -> bool:
     """A report may draw on the owner's memory, so a chat that is no longer theirs must not get it (G10)."""
-    return isinstance(payload, CheckInReported) and session.named_scope not in ("", OWNER_SCOPE)
+    return session.own_scope != OWNER_SCOPE or is_shut_out(session, rules.revocations)

@@ -38,6 +38,7 @@ def _session_forked(session: Session, _: Event, forked: SessionForked) -> None:
     _settle(session, forked)
     session.forked_from = session.forked_from or forked.source
     session.schedules, session.schedule_authors = {}, {}
+    session.speaker = None  # a fork is not their chat, so revoking them doesn't end it
 
 
 @on(SessionImported)

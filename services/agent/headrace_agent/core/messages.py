@@ -10,7 +10,7 @@ from headrace.rights import is_from_processor, processor_scope
 from headrace_agent.core.prompting import new_messages
 from headrace_agent.core.request import UserMessage
 from headrace_agent.core.sizes import clip
-from headrace_agent.core.state import Author, Session, Unseen
+from headrace_agent.core.state import Author, Session, Speaker, Unseen
 from headrace_agent.core.transitions import await_answer, current_turn, on
 
 # A quote may be a thread's earlier messages.
@@ -30,6 +30,8 @@ def _message_received(session: Session, event: Event, message: MessageReceived) 
     if message.scope and not (webhook_scope and session.named_scope):
         session.named_scope = message.scope
     unseen = await_answer(session, event, text, Author(message.sender, event.time, webhook_scope))
+    if event.provenance.startswith("channel:"):
+        session.speaker = Speaker(message.sender, event.time, message.scope)
     unseen.is_from_person = True
     unseen.sender, unseen.message_id = message.sender, message.message_id
     unseen.ready_at = event.time + message.hold_ms if message.hold_ms else 0

@@ -14,6 +14,7 @@ from headrace_agent.core.late_context import owed_for_block
 from headrace_agent.core.memory import owed_for_memory
 from headrace_agent.core.messages import joining
 from headrace_agent.core.offers import owed_withdrawal
+from headrace_agent.core.revocations import owed_for_revocations
 from headrace_agent.core.rules import Rules
 from headrace_agent.core.schedules import owed_for_schedules
 from headrace_agent.core.state import Session, Turn
@@ -51,7 +52,9 @@ def is_past_parking(session: Session) -> bool:
 
 def _everything_owed(session: Session, now: int, rules: Rules) -> Iterator[Work]:
     """The most urgent first."""
-    turn = session.turn
+    turn, revoked, speaker = session.turn, rules.revocations, session.speaker
+    if revoked and speaker and (end := owed_for_revocations(session, speaker, revoked)):
+        yield end
     if turn and turn.answer is not None:
         yield endings.complete(turn, turn.answer)
     if report := budgets.owed_report(session, rules.limits) or breaker.owed_pause(session):

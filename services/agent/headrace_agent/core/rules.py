@@ -60,3 +60,5 @@ class Rules:
     prompt_tokens: int = 0
     limits: Limits = field(default_factory=Limits)
     heartbeat: Heartbeat = field(default_factory=Heartbeat)
+    revocations: Mapping[str, int] = field(default_factory=dict)
+    """When each sender's pairing was last revoked. It changes while the worker runs."""

@@ -109,6 +109,19 @@ class Visit(NamedTuple):
     is_channel: bool
 
 
+class Speaker(NamedTuple):
+    """Who last wrote through a chat app."""
+
+    sender: str
+    time: int
+    scope: str
+
+    @property
+    def is_in_private(self) -> bool:
+        """A direct chat has the owner's scope, or one that is named after its user."""
+        return self.scope == OWNER_SCOPE or self.scope.rpartition("/")[2] == self.sender.partition(":")[2]
+
+
 @dataclass
 class CheckIns:
     latest: CheckInStarted | None = None
@@ -228,6 +241,7 @@ class Session:
     """The scope that is to be told of it."""
     visit: Visit | None = None
     """Until it has been reported, with the spending."""
+    speaker: Speaker | None = None
     echoes: Echoes = field(default_factory=Echoes)
     contributed: dict[int, Contributed] = field(default_factory=dict)
     """By the offset of the message."""

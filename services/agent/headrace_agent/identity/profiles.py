@@ -56,9 +56,15 @@ class Profile:
 
 class Profiles:
     def __init__(
-        self, agents: Agents, models: Models, toolbox: Toolbox, personas: Personas, deployed: DeployedAgents
+        self,
+        agents: Agents,
+        models: Models,
+        toolbox: Toolbox,
+        personas: Personas,
+        deployed: DeployedAgents,
+        revocations: Mapping[str, int],
     ) -> None:
-        self._deployed = deployed
+        self._deployed, self._revocations = deployed, revocations
         self._agents, self._models, self._toolbox, self._personas = agents, models, toolbox, personas
         self._tools: Mapping[str, Tool] | None = None
         self._profiles: LRUCache[tuple[str, Role, Overlay], Profile] = LRUCache(MAX_CACHED_PROFILES)
@@ -111,6 +117,7 @@ class Profiles:
             prompt_tokens=text_tokens(stored.system + stored.tools),
             limits=self._agents.limits,
             heartbeat=self._agents.heartbeat,
+            revocations=self._revocations,
         )
         prompt = Prompt(system, schemas, section.parameters)
         return Profile(

@@ -13,7 +13,7 @@ from cachetools import TTLCache
 from headrace.channels import Channels, Part
 from headrace.clock import now_ms
 from headrace.errors import Unavailable
-from headrace.events.access import PairingApproved, PairingRequested
+from headrace.events.access import PairingApproved, PairingRequested, PairingRevoked
 from headrace.kafka.control import Control
 from headrace_ingest import PROVENANCE
 
@@ -77,9 +77,23 @@ class Pairings:
 
     async def revoke(self, sender: str) -> bool:
         """False if the sender was not paired."""
-        if is_paired := self.approved(sender) is not None:
-            await self._control.put(_approval_key(sender), None, "owner")
-        return is_paired
+        if not (pairing := self.approved(sender)):
+            return False
+        # Once before, so that a failure can be retried, and once after, for what they said meanwhile.
+        await self._end_work_of(pairing)
+        await self._control.put(_approval_key(sender), None, "owner")
+        await self._end_work_of(pairing)
+        return True
+
+    async def _end_work_of(self, pairing: PairingApproved) -> None:
+        """Unless their channel's settings give them all that the pairing did."""
+        name, _, user_id = pairing.sender.partition(":")
+        if channel := self._channels.serving(f"/{name}"):
+            audience = channel.audience
+            if user_id in audience.owner or (audience.admits(user_id) and not pairing.is_owner):
+                return
+        revoked = PairingRevoked(sender=pairing.sender, at=now_ms())
+        await self._control.put(f"pairing-revoked/{pairing.sender}", revoked, "owner")
 
     async def _code_for(self, sender: str, name: str, path: str) -> str:
         known = self._control.get(_request_key(sender), PairingRequested)
