@@ -4,7 +4,7 @@ import itertools
 import os
 import socket
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -22,6 +22,7 @@ from headrace.clock import now_ms
 from headrace.config import Config
 from headrace.errors import Unavailable
 from headrace.events import Event, Payload
+from headrace.events.codec import Undecodable
 from headrace.events.delivery import POSITION_HEADER, ActivitySignalled, ReplyRequested
 from headrace.kafka import large
 from headrace.runtime import Runtime, open_runtime
@@ -111,7 +112,8 @@ class Rig:
         async with self.log.reader.consumer(place, auto_offset_reset="earliest") as consumer:
             async for record in consumer:
                 if not large.is_part(record):
-                    self._inbox.append(await self.log.decode(record))
+                    with suppress(Undecodable):
+                        self._inbox.append(await self.log.decode(record))
 
 
 @asynccontextmanager

@@ -6,8 +6,9 @@ from prometheus_client import REGISTRY
 
 from headrace.events.inputs import MessageReceived
 from headrace.events.steps import TurnResumed
-from headrace_agent import sessions
-from headrace_agent.apologies import BROKEN, REFUSED
+from headrace.kafka.records import Record
+from headrace_agent import apologies, sessions
+from headrace_agent.apologies import BROKEN, REFUSED, UNREADABLE
 from headrace_agent.core import endings
 from headrace_agent.core.transitions import TRANSITIONS
 from tests.channels.rig import running
@@ -64,3 +65,21 @@ async def test_g5_a_session_that_cannot_journal_its_ending_still_says_so(rig, te
     await telegram.post(rig.url, telegram.update(chat, "Anyone there?"))
     assert await telegram.wait_for_texts(chat, 2) == [BROKEN, REFUSED]
     assert REGISTRY.get_sample_value("headrace_session_faults_total", {"place": "core"})
+
+
+async def test_g5_unreadable_records_get_one_notice_and_only_where_a_person_has_written(
+    rig, telegram, chat, monkeypatch
+):
+    monkeypatch.setattr(apologies, "now_ms", lambda: 0)
+    stranger, log = rig.neighbours(chat, 1)[0], rig.log
+    await telegram.post(rig.url, telegram.update(chat, "Hi"))
+    await telegram.wait_for_texts(chat)
+
+    keys = [f"/telegram/{stranger}".encode(), b"\xff", *[f"/telegram/{chat}".encode()] * 3]
+    junk = [Record(key, b"not avro") for key in keys]
+    await log.producer.write(log.topics.inbox, log.topics.partition_of(f"/telegram/{chat}"), junk)
+    for each in (chat, stranger):
+        await telegram.post(rig.url, telegram.update(each, "/stop"))
+
+    assert await telegram.wait_for_texts(chat, 3) == ["Hello.", UNREADABLE, "Nothing is running."]
+    assert await telegram.wait_for_texts(stranger) == ["Nothing is running."]

@@ -1,4 +1,4 @@
-"""Telling a person that their message was refused, or that their session broke (G5).
+"""Telling a person that their message was refused or unreadable, or that their session broke (G5).
 
 The notice is journalled like any reply if the session can still take an event. If not, it goes
 straight to the chat, once and without retries.
@@ -11,17 +11,21 @@ import sqlite3
 from cachetools import LRUCache
 
 from headrace.channels import Channels, Part
+from headrace.clock import now_ms
 from headrace.errors import Unavailable
 from headrace.events import Event
 from headrace.events.delivery import ReplyRequested
 from headrace.events.inputs import Utterance
+from headrace_agent.core.revocations import is_shut_out
 from headrace_agent.sessions import Sessions
 
 MAX_WAITING_NOTICES = 100
 MAX_REMEMBERED_NOTICES = 1000
 SEND_TIMEOUT_SECONDS = 5
+UNREADABLE_NOTICE_INTERVAL_MS = 3_600_000
 
 REFUSED = "Sorry, I couldn't take that message; it is kept as a dead letter, which my owner can retry."
+UNREADABLE = "Sorry, I couldn't read something that was sent here; if I missed your message, send it again."
 BROKEN = "Sorry, this conversation has hit an internal error and I can't go on; my owner's log has the cause."
 
 logger = logging.getLogger(__name__)
@@ -52,6 +56,20 @@ class Apologies:
         except Exception as error:
             logger.warning("can't journal a failure notice: %r", error, extra={"path": event.path})
         self._send_once(event.path, key, REFUSED)
+
+    async def for_unreadable(self, path: str) -> None:
+        """For a session that exists. A program may have sent the record, and may send many more."""
+        key = f"unreadable:{now_ms() // UNREADABLE_NOTICE_INTERVAL_MS}"
+        try:
+            runner = await self._sessions.runner(path)
+            session = runner.session
+            has_reader = session.speaker and not is_shut_out(session, runner.rules.revocations)
+            if has_reader and not (session.transfer or self._sessions.has_key(path, key)):
+                runner.append(ReplyRequested(text=UNREADABLE), session.offset, key)
+        except (Unavailable, sqlite3.Error):
+            raise
+        except Exception as error:
+            logger.warning("can't journal a failure notice: %r", error, extra={"path": path})
 
     def for_session(self, path: str) -> None:
         """It owes work, and can't journal so much as an ending."""

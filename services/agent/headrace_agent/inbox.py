@@ -8,7 +8,7 @@ import sqlite3
 
 from headrace.errors import HeadraceError, Unavailable
 from headrace.events import Custom, Event
-from headrace.events.codec import FromNewerRelease
+from headrace.events.codec import FromNewerRelease, Undecodable
 from headrace.events.inputs import Input
 from headrace.kafka.large import is_part
 from headrace.kafka.log import Log
@@ -54,9 +54,16 @@ class Inbox:
             await self._log.reject(record, reason)
             if event:
                 await self._apologies.for_input(event)
+            elif isinstance(error, Undecodable) and (path := self._session_named_by(record)):
+                await self._apologies.for_unreadable(path)
         self.watermark = record.offset
         if self._lease.lane.queued_bytes > MAX_UNCOMMITTED_BYTES:
             await self._lease.lane.written()
+
+    def _session_named_by(self, record: Fetched) -> str | None:
+        """A key can be any bytes, so it must not bring a session into being."""
+        path = (record.key or b"").decode(errors="replace")
+        return path if path in self._sessions.runners or self._lease.store.head(path) else None
 
     def _checked(self, event: Event, record: Fetched) -> Event:
         if not (event.transfer or isinstance(event.payload, Input | Custom)):
