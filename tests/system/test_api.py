@@ -244,6 +244,9 @@ async def test_the_command_line_sends_tails_lists_and_erases(api, path):
     assert sent.stdout == "You said: hi \ufffd[2J\n"
     assert [line.split()[2] for line in tail.stdout.splitlines()][:3] == (await api.types(path))[:3]
     assert [session["path"] for session in json.loads(sessions.stdout)] == [path]
+    mistyped = await api.cli("erase", f"{path}x")
+    assert (mistyped.returncode, f"no session {path}x" in mistyped.stderr) == (1, True)
+    assert (await api.http.delete(f"/streams{path}x")).status_code == 204
     assert (await api.cli("erase", path)).returncode == 0
     assert await api.events(path) == []
     refused = await api.cli("sessions", HEADRACE_TOKEN="wrong")

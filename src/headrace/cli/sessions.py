@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Annotated, Any
 
 from typer import Argument, Option
@@ -9,7 +10,7 @@ from typer import Argument, Option
 from headrace.cli.api import Api, session_path, stream_route
 from headrace.cli.display import AsJson, event_line, local_time, plain, show
 from headrace.cli.files import read_text
-from headrace.errors import HeadraceError
+from headrace.errors import HeadraceError, Unavailable
 
 REPLY_TIMEOUT_SECONDS = 3600
 PAGE_LENGTH = 1000
@@ -77,7 +78,14 @@ def sessions(
 
 def erase(path: str) -> None:
     """Erase a session's history for good."""
-    Api().call("DELETE", stream_route(path))
+    api, route, is_missing = Api(), stream_route(path), False
+    with suppress(Unavailable):  # a session can be erased while it is broken, or has no agent
+        is_missing = not api.call("GET", route, limit=1)["events"]
+    # Even then, since its first input may still be on its way.
+    if api.call("DELETE", route):
+        print("No agent has taken the erasure yet. It is stored; check later with `headrace sessions`.")
+    elif is_missing:
+        raise HeadraceError(f"there was no session {session_path(path)} to erase; see `headrace sessions`")
 
 
 def _all_sessions(api: Api, prefix: str) -> Iterator[dict[str, Any]]:
