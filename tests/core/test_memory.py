@@ -5,10 +5,10 @@ from headrace.events.between import SpendingRecorded
 from headrace.events.inputs import MessageReceived
 from headrace.events.memory import MemoryDistilled, MemoryForgotten, MemoryNoted
 from headrace.events.schedules import ScheduleCreated
+from headrace.notebook import MAX_DISTILLED_CHARS, size_of
 from headrace_agent.core.budgets import DAY_MS
 from headrace_agent.core.check_ins import is_misaddressed
 from headrace_agent.core.fold import fold
-from headrace_agent.core.memory import MAX_DISTILLED_CHARS, size_of
 from headrace_agent.core.owed import owed
 from headrace_agent.core.rules import Rules
 from headrace_agent.core.state import Session

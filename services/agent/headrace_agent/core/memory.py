@@ -1,4 +1,4 @@
-"""Memory: notes only add, an edit names the version that it replaces, and distilling keeps the notes."""
+"""A scope's memory, and when it is due to be distilled."""
 
 from itertools import accumulate
 
@@ -11,67 +11,33 @@ from headrace.events.memory import (
     MemoryNoted,
 )
 from headrace.events.steps import Usage
+from headrace.notebook import Note, Notebook, size_of
 from headrace_agent.core import budgets
-from headrace_agent.core.notebook import Note, Notebook, Version
 from headrace_agent.core.rules import Heartbeat, Rules
 from headrace_agent.core.sizes import BYTES_PER_TOKEN
 from headrace_agent.core.state import Session
 from headrace_agent.core.transitions import on
 from headrace_agent.core.work import Distil, Wait, Work
 
-MAX_DISTILLED_CHARS = 500_000
-# Counted for each note beside its text, so that a flood of tiny ones is bounded too.
-NOTE_OVERHEAD_CHARS = 20
 MAX_FAILED_DISTILLATIONS = 3
 MAX_BATCH_CHARS = 32_000
 BATCH_WINDOW_SHARE = 0.25
 
 
-def size_of(note: Note) -> int:
-    return len(note.text) + NOTE_OVERHEAD_CHARS
-
-
-def _changed(session: Session, event: Event) -> Notebook:
-    session.notebook = notebook = session.notebook or Notebook()
-    notebook.changed_at = event.offset
-    # A paused distillation gets one more try, since there is something new to try with.
-    notebook.failures = min(notebook.failures, MAX_FAILED_DISTILLATIONS - 1)
-    return notebook
-
-
 @on(MemoryNoted)
 def _noted(session: Session, event: Event, noted: MemoryNoted) -> None:
     if noted.to == event.path:
-        note = Note(event.offset, event.time, noted.text, noted.made_in, noted.made_at)
-        _changed(session, event).pending.append(note)
+        _change(session, event)
 
 
-@on(MemoryForgotten)
-def _forgotten(session: Session, event: Event, forgotten: MemoryForgotten) -> None:
-    notebook = _changed(session, event)
-    notebook.revised_at = event.offset
-    notebook.pending = [note for note in notebook.pending if note.id != forgotten.note]
-    if note := next((note for note in notebook.distilled if note.id == forgotten.note), None):
-        notebook.distilled.remove(note)
-        notebook.distilled_chars -= size_of(note)
-
-
-@on(MemoryEdited)
-def _edited(session: Session, event: Event, edit: MemoryEdited) -> None:
-    if edit.base_version == (session.notebook.version if session.notebook else 0):
-        _rewrite(session, event, edit)
+@on(MemoryForgotten, MemoryEdited)
+def _revised(session: Session, event: Event, _: object) -> None:
+    _change(session, event)
 
 
 @on(MemoryDistilled)
 def _distilled(session: Session, event: Event, distilled: MemoryDistilled) -> None:
-    notebook = _rewrite(session, event, distilled)
-    merged = [note for note in notebook.pending if note.id <= (event.cause or 0)]
-    del notebook.pending[: len(merged)]
-    notebook.distilled += merged
-    notebook.distilled_chars += sum(map(size_of, merged))
-    while notebook.distilled_chars > MAX_DISTILLED_CHARS:
-        notebook.distilled_chars -= size_of(notebook.distilled.popleft())
-    notebook.failures = 0
+    _change(session, event).failures = 0
     _spend(session, event, distilled.usage)
 
 
@@ -83,13 +49,12 @@ def _distillation_failed(session: Session, event: Event, failure: DistillationFa
     _spend(session, event, failure.usage)
 
 
-def _rewrite(session: Session, event: Event, change: MemoryEdited | MemoryDistilled) -> Notebook:
-    notebook = _changed(session, event)
-    notebook.long_term, notebook.revised_at = change.text, event.offset
-    is_edit = isinstance(change, MemoryEdited)
-    notebook.versions.append(
-        Version(event.offset, event.time, "owner" if is_edit else "distillation", len(change.text))
-    )
+def _change(session: Session, event: Event) -> Notebook:
+    notebook = session.notebook or Notebook()
+    if notebook.apply(event):
+        session.notebook = notebook
+        # A paused distillation gets one more try, since there is something new to try with.
+        notebook.failures = min(notebook.failures, MAX_FAILED_DISTILLATIONS - 1)
     return notebook
 
 

@@ -11,7 +11,7 @@ from headrace.events.inputs import OWNER_SCOPE, Attachment, CommandReceived
 from headrace.events.memory import CheckInReported, CheckInStarted
 from headrace.events.schedules import ScheduleCreated
 from headrace.events.steps import Image, ModelFailed, ToolCall, Usage
-from headrace_agent.core.notebook import Notebook
+from headrace.notebook import Notebook
 from headrace_agent.core.request import ToolMessage, UserMessage
 from headrace_agent.core.transcript import Transcript
 

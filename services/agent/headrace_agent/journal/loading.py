@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pydantic
 
-from headrace import events
+from headrace import events, notebook
 from headrace.events.codec import Undecodable
 from headrace_agent import core
 from headrace_agent.core.fold import fold
@@ -48,7 +48,7 @@ def snapshot_if_worthwhile(store: Store, path: str, session: Session, snapshot_o
 
 @cache
 def _code_version() -> str:
-    digest = hashlib.sha256(pydantic.VERSION.encode())
+    digest = hashlib.sha256(pydantic.VERSION.encode() + Path(notebook.__file__).read_bytes())
     for package in (core, events):
         for file in sorted(Path(package.__path__[0]).glob("*.py")):
             digest.update(file.read_bytes())

@@ -1,1 +1,1 @@
-"""Reading, searching and distilling memory. What its events mean is in `core.memory`."""
+"""Reading, searching and distilling memory. What its events mean is in `headrace.notebook`."""

@@ -7,9 +7,9 @@ import orjson
 from cachetools import LRUCache
 
 from headrace.errors import Unavailable
+from headrace.notebook import size_of
 from headrace.owners import Owners
 from headrace.paths import scope_path
-from headrace_agent.core.memory import size_of
 from headrace_agent.memory.views import NO_MEMORY, Excerpt
 from headrace_agent.scopes import MAX_WAIT_SECONDS, Scopes
 

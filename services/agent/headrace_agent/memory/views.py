@@ -7,9 +7,9 @@ from pydantic import BaseModel
 
 from headrace.calendar import told_time
 from headrace.events.public import iso_time
+from headrace.notebook import Note, Notebook, size_of
 from headrace.timezone import owner_timezone
-from headrace_agent.core.memory import MAX_FAILED_DISTILLATIONS, size_of
-from headrace_agent.core.notebook import Note, Notebook
+from headrace_agent.core.memory import MAX_FAILED_DISTILLATIONS
 from headrace_agent.core.state import Session
 from headrace_agent.memory.search import best_matches
 from headrace_agent.threads import in_thread
