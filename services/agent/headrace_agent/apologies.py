@@ -7,6 +7,8 @@ straight to the chat, once and without retries.
 import asyncio
 import logging
 import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from cachetools import LRUCache
 
@@ -44,32 +46,24 @@ class Apologies:
         # Answering a program's reaction could feed the loop that got it refused.
         if not isinstance(said, Utterance) or event.cause is not None or event.transfer:
             return
-        try:
+        with _failing_quietly(event.path):
             runner = await self._sessions.runner(event.path)
             if not runner.session.transfer:
                 if not self._sessions.has_key(event.path, key):
                     notice = ReplyRequested(text=REFUSED, reply_to=said.message_id)
                     runner.append(notice, runner.session.offset or None, key)
                 return
-        except (Unavailable, sqlite3.Error):
-            raise
-        except Exception as error:
-            logger.warning("can't journal a failure notice: %r", error, extra={"path": event.path})
         self._send_once(event.path, key, REFUSED)
 
     async def for_unreadable(self, path: str) -> None:
         """For a session that exists. A program may have sent the record, and may send many more."""
         key = f"unreadable:{now_ms() // UNREADABLE_NOTICE_INTERVAL_MS}"
-        try:
+        with _failing_quietly(path):
             runner = await self._sessions.runner(path)
             session = runner.session
             has_reader = session.speaker and not is_shut_out(session, runner.rules.revocations)
             if has_reader and not (session.transfer or self._sessions.has_key(path, key)):
                 runner.append(ReplyRequested(text=UNREADABLE), session.offset, key)
-        except (Unavailable, sqlite3.Error):
-            raise
-        except Exception as error:
-            logger.warning("can't journal a failure notice: %r", error, extra={"path": path})
 
     def for_session(self, path: str) -> None:
         """It owes work, and can't journal so much as an ending."""
@@ -88,3 +82,14 @@ class Apologies:
         if self._channels.has_chat(path) and (path, key) not in self._told and not self._waiting.full():
             self._told[path, key] = True
             self._waiting.put_nowait((path, text))
+
+
+@contextmanager
+def _failing_quietly(path: str) -> Iterator[None]:
+    """A session that is too broken for a notice must not stop its partition."""
+    try:
+        yield
+    except (Unavailable, sqlite3.Error):
+        raise
+    except Exception as error:
+        logger.warning("can't journal a failure notice: %r", error, extra={"path": path})
