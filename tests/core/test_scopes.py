@@ -8,6 +8,9 @@ from headrace.events.context import SessionConfigured
 from headrace.events.inputs import MessageReceived
 from headrace.events.schedules import ScheduleCreated
 from headrace.events.steps import ModelAnswered, ToolCall, TurnCancelled, TurnCompleted, TurnFailed
+from headrace_agent.core.budgets import DAY_MS, daily_excess
+from headrace_agent.core.rules import Limits
+from headrace_agent.core.state import Spending
 from headrace_agent.core.work import RunTool, Wait
 from tests.core.story import Story
 
@@ -131,3 +134,45 @@ def test_g10_a_turn_that_an_earlier_release_mixed_goes_on_in_the_webhooks_scope(
     story.finish()
     story.answer("Done.")
     assert len(story.payloads(TurnCompleted)[-1].settles) == 3
+
+
+def member_writes(story):
+    message = MessageReceived(text="Hi", sender="telegram:1", scope="telegram/1")
+    story.record(message, provenance="channel:telegram")
+
+
+def reports(story):
+    return [(report.to, report.tokens) for report in story.payloads(SpendingRecorded)]
+
+
+def test_a_scopes_own_chat_holds_back_less_than_a_hundredth_of_the_day_and_never_a_webhooks_share():
+    story = Story(path="/telegram/1", tokens_per_day=10_000)
+    for speak, tokens in [(member_writes, 60), (deliver, 7), (member_writes, 39)]:
+        speak(story)
+        story.answer("Hello.", tokens=tokens)
+    assert reports(story) == [(f"/_scopes/{HOOK}", 7)]
+
+    for tokens in (1, 99):
+        member_writes(story)
+        story.answer("Hello.", tokens=tokens)
+
+    assert reports(story)[1:] == [("/_scopes/telegram/1", 100)]
+
+
+def test_what_a_chat_holds_back_counts_against_its_budget_until_midnight():
+    story, limits = Story(path="/telegram/1", tokens_per_day=10_000), Limits(tokens_per_day=10_000)
+    member_writes(story)
+    story.answer("Hello.", tokens=60)
+
+    assert not daily_excess(story.session, Spending(9939), story.now, limits)
+    assert daily_excess(story.session, Spending(9940), story.now, limits).tokens == 10_000
+    assert not daily_excess(story.session, Spending(9940), story.now + DAY_MS, limits)
+
+
+@pytest.mark.parametrize(("path", "scope"), [("/owner", "owner"), ("/telegram/1/7", "telegram/1")])
+def test_any_other_session_reports_after_each_turn(path, scope):
+    story = Story(path=path)
+    story.record(MessageReceived(text="Hi", scope=scope), provenance="owner")
+    story.answer("Hello.", tokens=1)
+
+    assert reports(story) == [(f"/_scopes/{scope}", 1)]

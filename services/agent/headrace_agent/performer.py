@@ -86,7 +86,7 @@ class Performer:
         await runner.windows.closed(step.cause)
         profile = self._profiles.of(runner.session.agent_path)
         if (view := await self._scopes.view(runner.session.scope)) and (
-            excess := daily_excess(runner.session, view.spent_today, profile.rules.limits)
+            excess := daily_excess(runner.session, view.spent_today, runner.clock(), profile.rules.limits)
         ):
             return excess
         if briefing := await self._briefer.news(runner.session, view, step.model):

@@ -5,6 +5,7 @@ import orjson
 from headrace.events import Event
 from headrace.events.delivery import ReplyRequested
 from headrace.events.steps import OUTAGE_KINDS, ModelAnswered, ModelFailed, ToolCall, Usage
+from headrace_agent.core.budgets import count_spending
 from headrace_agent.core.messages import show_messages
 from headrace_agent.core.request import AssistantMessage, ToolMessage
 from headrace_agent.core.sizes import MIN_ROOM_TOKENS
@@ -34,7 +35,7 @@ def _model_answered(session: Session, event: Event, answer: ModelAnswered) -> No
     session.transcript.exchanges.append(Exchange(event.offset, [*seen, *said]))
     session.transcript.measured_tokens = answer.usage.input_tokens + answer.usage.output_tokens
     session.attempts.overflows = 0
-    model_worked(session, answer.model, answer.usage)
+    model_worked(session, event, answer.model, answer.usage)
 
 
 def _replayable(session: Session, offset: int, calls: tuple[ToolCall, ...]) -> tuple[ToolCall, ...]:
@@ -68,15 +69,14 @@ def _is_object(text: str) -> bool:
         return False
 
 
-def model_worked(session: Session, model: str, usage: Usage) -> None:
+def model_worked(session: Session, event: Event, model: str, usage: Usage) -> None:
     session.attempts.troubles.pop(model, None)
-    _count_usage(session, usage)
+    _count_usage(session, event, usage)
 
 
-def _count_usage(session: Session, usage: Usage) -> None:
+def _count_usage(session: Session, event: Event, usage: Usage) -> None:
     session.usage = total(session.usage, usage)
-    session.unreported = session.unreported.plus(usage.input_tokens + usage.output_tokens, usage.cost_usd)
-    session.spent_in = session.scope
+    count_spending(session, event.time, usage)
     if session.turn:
         session.turn.usage = total(session.turn.usage, usage)
 
@@ -89,7 +89,7 @@ def _model_failed(session: Session, event: Event, failure: ModelFailed) -> None:
     if failure.compacting:
         # The turn can go on without a summary, so this counts against no model.
         attempts.failed_summaries += 1
-        _count_usage(session, failure.usage)
+        _count_usage(session, event, failure.usage)
         if failure.kind not in OUTAGE_KINDS:
             return
     trouble = attempts.troubles.setdefault(failure.model, Trouble(event.time, failure))

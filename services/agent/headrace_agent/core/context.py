@@ -40,7 +40,7 @@ def _context_compacted(session: Session, event: Event, compacted: ContextCompact
         event.cause or 0, compacted.summary, session.turn.requests if session.turn else ()
     )
     session.attempts.failed_summaries = 0
-    model_worked(session, compacted.model, compacted.usage)
+    model_worked(session, event, compacted.model, compacted.usage)
     for command in session.commands:
         command.is_done |= command.request.name == "compact"
 

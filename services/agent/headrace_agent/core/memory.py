@@ -69,7 +69,7 @@ def owed_for_memory(session: Session, notebook: Notebook, now: int, rules: Rules
     due_at = heartbeat.tick_after(max(_ripe_at(notebook.pending, heartbeat), notebook.tried_at))
     if due_at > now:
         return [Wait(due_at)]
-    if budgets.daily_excess(session, budgets.spent_today(session, now), rules.limits):
+    if budgets.daily_excess(session, budgets.spent_today(session, now), now, rules.limits):
         return [Wait((now // budgets.DAY_MS + 1) * budgets.DAY_MS)]
     model = rules.models[notebook.failures % len(rules.models)]
     room_chars = min(MAX_BATCH_CHARS, rules.window_tokens(model) * BYTES_PER_TOKEN * BATCH_WINDOW_SHARE)

@@ -239,6 +239,9 @@ class Session:
     unreported: Spending = field(default_factory=Spending)
     spent_in: str = ""
     """The scope that is to be told of it."""
+    spending_day: int = 0
+    spent_that_day: Spending = field(default_factory=Spending)
+    """In a scope's reserved session, what was reported to it. In the scope's own chat, what is held back."""
     visit: Visit | None = None
     """Until it has been reported, with the spending."""
     speaker: Speaker | None = None
@@ -256,8 +259,6 @@ class Session:
     report: TaskFinished | None = None
 
     # A scope's reserved session's.
-    spending_day: int = 0
-    spent_that_day: Spending = field(default_factory=Spending)
     notebook: Notebook | None = None
     latest_chat: Visit | None = None
     spoke_at: int = 0

@@ -1,6 +1,7 @@
 """The worker's small HTTP server, where ingest reads the sessions that this worker owns.
 
-It shows committed events only, and answers 421 for a partition that is not served here.
+It shows committed events only, and answers 421 for a partition that is not served here. The one request
+that changes anything is `release`, with which a partition's next owner asks for it.
 """
 
 import asyncio
