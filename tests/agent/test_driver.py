@@ -105,6 +105,20 @@ async def test_a_message_reaches_its_stream_without_tasks_of_its_own(agent):
     assert len(made) < 2000
 
 
+async def test_waiting_records_are_taken_in_a_row(agent):
+    agent.flowing.clear()
+    await publish(agent, 500)
+    await until(lambda: agent.app.consumer.backlog.qsize() == 499)
+
+    agent.flowing.set()
+    turns_of_the_loop = 0
+    while len(agent.delivered) < 500:
+        turns_of_the_loop += 1
+        await asyncio.sleep(0)
+
+    assert 500 // driver.MAX_RECORDS_IN_A_ROW <= turns_of_the_loop < 50
+
+
 async def test_polls_are_short_and_never_fetch_the_changelog_or_everything(agent):
     consumer = agent.app.consumer
 
