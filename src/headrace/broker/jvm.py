@@ -24,6 +24,9 @@ OPTIONS = (
     "-XX:+UseCompactObjectHeaders",
     "-XX:CompileThresholdScaling=0.2",  # or a quiet broker stays in the interpreter
     "-XX:TieredStopAtLevel=1",  # the optimising compiler takes more CPU than it gives back at this load
+    "-XX:TrimNativeHeapInterval=5000",
+    "-XX:+UnlockDiagnosticVMOptions",
+    "-XX:-BytecodeVerificationRemote",  # every jar has matched its pinned SHA-256 already
     "-XX:+ExitOnOutOfMemoryError",
     "-XX:+DisableAttachMechanism",  # attaching could open a JMX port
     "-XX:-UsePerfData",
