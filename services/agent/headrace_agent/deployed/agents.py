@@ -1,14 +1,12 @@
 """Named agents that events have deployed. They lie over those of `headrace.toml`, and add no tool (G10)."""
 
+from collections.abc import Callable
 from fnmatch import fnmatchcase
-from functools import lru_cache
 from typing import NamedTuple
 
 from headrace.deployed.registry import Deployments
 from headrace.events.deployed import AgentConfigured
 from headrace.paths import parent_of
-
-MAX_CACHED_PATHS = 10_000
 
 
 class Overlay(NamedTuple):
@@ -27,10 +25,11 @@ NO_OVERLAY = Overlay("", "", "", ())
 class DeployedAgents:
     def __init__(self, deployments: Deployments) -> None:
         self._deployments = deployments
+        self.on_change: Callable[[], None] = lambda: None
         self._sort()
         deployments.watchers.append(self._sort)
 
-    def _overlay(self, path: str) -> Overlay:
+    def overlay(self, path: str) -> Overlay:
         """The nearest prompt and model win. A tool must be permitted by every agent that covers the path."""
         overlay = NO_OVERLAY
         if parent := parent_of(path):  # or delegating would be a way to the tools that the parent lacks
@@ -44,8 +43,8 @@ class DeployedAgents:
         return overlay
 
     def _sort(self) -> None:
-        self.overlay = lru_cache(MAX_CACHED_PATHS)(self._overlay)
         self._farthest_first = sorted(
             self._deployments.of(AgentConfigured),
             key=lambda agent: (len(agent.path), not agent.is_for_subtree, agent.record.time, agent.key),
         )
+        self.on_change()

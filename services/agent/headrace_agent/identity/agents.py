@@ -1,7 +1,6 @@
 """Named agents, from headrace.toml: which prompt, models and tools serve which paths."""
 
 from fnmatch import fnmatchcase
-from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -16,7 +15,6 @@ from headrace_agent.models import check_model
 from headrace_agent.models.routes import DEMO
 
 DEFAULT_AGENT = "default"
-MAX_CACHED_PATHS = 10_000
 
 DEFAULT_PROMPT = f"""\
 You are a capable assistant, running in Headrace. People reach you through chat apps and programs.
@@ -76,12 +74,11 @@ class Agents:
             for prefix in section.paths:
                 if self._names.setdefault(prefix, name) != name:
                     raise HeadraceError(f"{self.file}: two agents claim {prefix}")
-        self.name_for = lru_cache(MAX_CACHED_PATHS)(self._name_for)
         self.heartbeat = config.section("heartbeat", Heartbeat)
         if self.models[DEFAULT_AGENT][0] == DEMO:  # a script can neither distil nor stay silent
             self.heartbeat = Heartbeat(every_seconds=0)
 
-    def _name_for(self, path: str) -> str:
+    def name_for(self, path: str) -> str:
         prefixes = [prefix for prefix in self._names if is_under(path, prefix)]
         return self._names[max(prefixes, key=len)] if prefixes else DEFAULT_AGENT
 

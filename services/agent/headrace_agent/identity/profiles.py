@@ -4,6 +4,7 @@ import hashlib
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Literal
 
 import orjson
@@ -23,6 +24,7 @@ from headrace_agent.tools import Tool, Toolbox
 
 MAX_PROMPT_BYTES = 800_000
 MAX_CACHED_PROFILES = 1000
+MAX_CACHED_PATHS = 10_000
 
 logger = logging.getLogger(__name__)
 
@@ -68,6 +70,8 @@ class Profiles:
         self._agents, self._models, self._toolbox, self._personas = agents, models, toolbox, personas
         self._tools: Mapping[str, Tool] | None = None
         self._profiles: LRUCache[tuple[str, Role, Overlay], Profile] = LRUCache(MAX_CACHED_PROFILES)
+        self._known = lru_cache(MAX_CACHED_PATHS)(self._find)
+        deployed.on_change = self._known.cache_clear
         for name, section in agents.sections.items():
             toolbox.check_patterns(section.tools or (), f"agents.{name}.tools")
             self._build(name, "chat")
@@ -75,16 +79,24 @@ class Profiles:
     def of(self, path: str) -> Profile:
         if self._tools is not self._toolbox.tools:  # an MCP server's tools have changed
             self._profiles.clear()
+            self._known.cache_clear()
             self._tools = self._toolbox.tools
+        profile = self._known(path)
+        if profile.persona is self._personas[profile.name]:
+            return profile
+        self._known.cache_clear()
+        return self._known(path)
+
+    def rules_of(self, path: str) -> Rules:
+        return self.of(path).rules
+
+    def _find(self, path: str) -> Profile:
         name = self._agents.name_for(path)
         role: Role = "child" if parent_of(path) else "check-in" if path == HEARTBEAT_PATH else "chat"
         profile = self._profiles.get(key := (name, role, self._deployed.overlay(path)))
         if not profile or profile.persona is not self._personas[name]:
             self._profiles[key] = profile = self._build(*key)
         return profile
-
-    def rules_of(self, path: str) -> Rules:
-        return self.of(path).rules
 
     def _build(self, name: str, role: Role, overlay: Overlay = NO_OVERLAY) -> Profile:
         section, persona = self._agents.sections[name], self._personas[name]
