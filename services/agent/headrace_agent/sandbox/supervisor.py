@@ -4,6 +4,7 @@ The job arrives on standard input, which the worker then keeps open. When it clo
 cancelled or the worker was killed, the command ends. Nothing that the command started outlives this process.
 """
 
+import array  # noqa: F401  (`send_fds` imports it late, when Landlock has hidden Python's files)
 import json
 import os
 import resource
