@@ -70,6 +70,8 @@ def server_properties(ports: Ports, password: str, processor_password: str) -> d
         # After a crash the node can't register again until its old session has expired.
         "broker.session.timeout.ms": "1500",
         "broker.heartbeat.interval.ms": "300",
+        # By default an idle node writes and syncs a record twice a second, for followers to measure lag by.
+        "metadata.max.idle.interval.ms": "0",
         "log.cleaner.dedupe.buffer.size": str(CLEANER_BUFFER_BYTES),
         "num.network.threads": "1",
         "num.io.threads": "4",
