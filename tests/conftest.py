@@ -6,7 +6,10 @@ import pytest
 
 from tests.fakes.model import FakeModel, Reply
 from tests.support.deployment import Deployment
-from tests.support.kafka import QUICK_LOG_CLEANING, KafkaBroker, Redpanda, redpanda
+from tests.support.kafka import KafkaBroker, Redpanda, redpanda
+
+# Each pass of the cleaner looks at every topic that earlier tests have left.
+SHARED_BROKER = {"log.cleaner.backoff.ms": "1500"}
 
 
 @pytest.fixture(scope="session")
@@ -16,7 +19,7 @@ def kafka(tmp_path_factory: pytest.TempPathFactory) -> Iterator[KafkaBroker | Re
         with redpanda() as container:
             yield container
     else:
-        with KafkaBroker(tmp_path_factory.mktemp("kafka"), QUICK_LOG_CLEANING) as broker:
+        with KafkaBroker(tmp_path_factory.mktemp("kafka"), SHARED_BROKER) as broker:
             yield broker
 
 

@@ -1,6 +1,7 @@
 """The pages' links lead somewhere, and the generated page is up to date."""
 
 import re
+from functools import cache
 from urllib.parse import urlsplit
 
 import pytest
@@ -20,6 +21,7 @@ def links_in(page):
     return [urlsplit(link) for token in inline if (link := token.attrs.get("href") or token.attrs.get("src"))]
 
 
+@cache
 def anchors_in(page):
     """As GitHub derives them from the headings."""
     tokens = tokens_of(page)

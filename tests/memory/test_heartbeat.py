@@ -21,11 +21,10 @@ async def telegram(headrace):
 
 
 async def say(headrace, telegram, chat, text):
-    """Returns once the chat's scope knows of it."""
-    scope = "/_scopes/owner" if chat <= 2 else f"/_scopes/telegram/{chat}"
+    """As an owner. Returns once their scope knows of it."""
 
     async def reports():
-        events = await headrace.events(scope, "spending.recorded")
+        events = await headrace.events("/_scopes/owner", "spending.recorded")
         return sum(event["provenance"] == f"session:/telegram/{chat}" for event in events)
 
     async def has_reported():
@@ -60,8 +59,10 @@ async def test_a_check_in_is_small_silent_and_reaches_the_owners_latest_chat(hea
     checklist = headrace.folder / "HEARTBEAT.md"
     checklist.write_bytes("\ufeff# Checklist\r\n\r\n<!-- Add tasks\r\nhere -->\r\n- [ ]\r\n".encode())
     await headrace.up()
-    for chat in (1, 2, 3):
+    for chat in (1, 2):
         await say(headrace, telegram, chat, "A long history")
+    await telegram.post(headrace.url, telegram.update(3, "Not an owner"))
+    await telegram.wait_for_texts(3, 1)
     await headrace.ask("/a-script", "Not a chat")
 
     await ticks_pass(headrace)

@@ -18,6 +18,8 @@ from tests.simulation.world import WRITE_FAULTS, simulate, simulating
 QUICK_SEEDS = 500
 # The search stops at the first find. The rarest sabotage shows in about one seed of 300.
 MAX_SABOTAGE_SEEDS = 4000
+# Known to show the rarest. If a change spoils that, the search only takes longer.
+FIRST_SABOTAGE_SEED = 795
 RARE_THINGS = (
     *WRITE_FAULTS,
     *("lost store", "fenced record", "redelivery", "dropped fetch", "late result", "repeated input"),
@@ -91,9 +93,8 @@ def _without_the_fence(original):
 )
 def test_the_simulator_notices_a_broken_agent(owner, name, sabotage, guarantees):
     with patch.object(owner, name, sabotage(getattr(owner, name))):
-        complaints = (
-            complaint for seed in range(MAX_SABOTAGE_SEEDS) for complaint, _ in simulate(seed).failures
-        )
+        seeds = range(FIRST_SABOTAGE_SEED, FIRST_SABOTAGE_SEED + MAX_SABOTAGE_SEEDS)
+        complaints = (complaint for seed in seeds for complaint, _ in simulate(seed).failures)
         assert any(guarantee in complaint for complaint in complaints for guarantee in guarantees)
 
 
