@@ -1,11 +1,14 @@
 """A webhook and a person in one chat: neither's text is acted on in the other's scope."""
 
+from functools import partial
+
 import pytest
 
 from headrace.events.approvals import QuestionAsked
 from headrace.events.between import SpendingRecorded, TaskDelegated
-from headrace.events.context import SessionConfigured
-from headrace.events.inputs import MessageReceived
+from headrace.events.context import SessionBriefed, SessionConfigured
+from headrace.events.inputs import AgentTriggered, MessageReceived
+from headrace.events.late_context import ContextAdded
 from headrace.events.schedules import ScheduleCreated
 from headrace.events.steps import ModelAnswered, ToolCall, TurnCancelled, TurnCompleted, TurnFailed
 from headrace_agent.core.budgets import DAY_MS, daily_excess
@@ -176,3 +179,89 @@ def test_any_other_session_reports_after_each_turn(path, scope):
     story.answer("Hello.", tokens=1)
 
     assert reports(story) == [(f"/_scopes/{scope}", 1)]
+
+
+@pytest.mark.parametrize("has_answered", [False, True])
+def test_g10_a_turn_keeps_the_scope_that_it_was_briefed_in(has_answered):
+    story = Story(path="/telegram/1")
+    story.receive(AgentTriggered(text="First"))
+    story.record(SessionBriefed(text="", timezone="UTC", scope="telegram/1"))
+    if has_answered:
+        story.answer("", "write")
+
+    write(story, "Second")
+
+    assert story.session.scope == "telegram/1"
+    if has_answered:
+        story.finish()
+    assert "Second" not in story.texts
+    story.answer("One.")
+    assert (story.session.scope, story.texts[-1]) == ("owner", "Second")
+
+
+def test_g10_a_turn_that_named_no_scope_stays_the_owners():
+    story = Story()
+    story.say("First")
+    story.answer("", "write")
+
+    story.say("Second", scope="users/bob")
+
+    assert story.session.scope == "owner"
+
+
+@pytest.mark.parametrize("is_for_the_waiting_one", [False, True])
+def test_g10_late_context_stays_with_its_messages_scope(story, is_for_the_waiting_one):
+    def add_context():
+        late = ContextAdded(name="rag", verdict="context", text="A passage", is_late=True)
+        story.record(late, max(e.offset for e in story.journal if isinstance(e.payload, MessageReceived)))
+
+    def has_passage():
+        return any("A passage" in text for text in story.texts)
+
+    deliver(story)
+    story.answer("", "write")
+    for step in (partial(write, story), add_context)[:: 1 if is_for_the_waiting_one else -1]:
+        step()
+    story.finish()
+
+    assert has_passage() != is_for_the_waiting_one
+    story.answer("One.")
+    assert has_passage()
+
+
+def test_a_second_delivery_does_not_answer_the_question_of_the_first(story):
+    deliver(story)
+    ask(story)
+
+    assert isinstance(deliver(story, "Another alert")[0], Wait)
+
+
+def test_g10_the_schedule_of_a_child_that_is_gone_keeps_its_scope(story):
+    for number, speak in enumerate((deliver, write), 1):
+        speak(story)
+        story.answer("", "delegate_task")
+        limits = {"deadline": story.now + 9000 * number, "max_tokens": 1, "max_cost_usd": 1}
+        child = {"to": f"/telegram/1/sub/{number}", "text": "Go", "scope": story.session.scope}
+        story.record(TaskDelegated(index=0, background=True, **child, **limits))
+        story.answer("Started.")
+    story.now += 9001
+    assert story.work
+
+    schedule = ScheduleCreated(id="1", task="Look", due_at=story.now)
+    story.record(schedule, provenance="session:/telegram/1/sub/1")
+
+    assert "Look" in story.texts[-1]
+    assert story.session.scope == HOOK
+
+
+@pytest.mark.parametrize("to", ["telegram/1", HOOK])
+def test_a_report_that_covered_two_scopes_is_not_made_again(to):
+    story = Story(path="/telegram/1")
+    member_writes(story)
+    story.answer("Hello.", tokens=60)
+    deliver(story)
+    story.answer("", "write", tokens=7)
+
+    story.record(SpendingRecorded(to=f"/_scopes/{to}", tokens=67, cost_usd=0))
+
+    assert story.session.unreported == story.session.spent_that_day == Spending()

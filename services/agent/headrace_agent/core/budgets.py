@@ -24,10 +24,12 @@ REPORT_AT_DAILY_SHARE = 0.01
 def _spending_recorded(session: Session, event: Event, spending: SpendingRecorded) -> None:
     if spending.to == event.path:
         count_for_day(session, event.time, spending.tokens, spending.cost_usd)
-    elif _is_own_chat_of(session, spending.to.removeprefix(scope_path(""))):
+        return
+    is_own = _is_own_chat_of(session, spending.to.removeprefix(scope_path("")))
+    # In journals of 0.1.0, one report may cover both counts.
+    if is_own or spending.tokens > session.unreported.tokens:
         session.spent_that_day = Spending()
-    else:
-        session.unreported = Spending()
+    session.unreported = Spending()
 
 
 def count_spending(session: Session, time: int, usage: Usage) -> None:

@@ -12,6 +12,8 @@ from headrace_agent.core.state import Child, Command, Session, Turn, total
 from headrace_agent.core.transitions import MAX_ASIDE_CHARS, add_aside, await_answer, current_turn, on
 from headrace_agent.core.work import Append, Wait, Work
 
+MAX_REMEMBERED_DELEGATORS = 100
+
 _INSTRUCTIONS = "[Another agent gave you this task. Do it, and answer with all that it needs to know.]"
 
 
@@ -21,7 +23,9 @@ def _task_delegated(session: Session, event: Event, task: TaskDelegated) -> None
         session.children_started += 1
         turn = current_turn(session)
         session.children[task.to] = Child(task.deadline, task.background, turn.author)
-        session.last_delegator = turn.author
+        session.delegators[task.to] = turn.author
+        if len(session.delegators) > MAX_REMEMBERED_DELEGATORS:
+            del session.delegators[next(iter(session.delegators))]
         turn.calls[task.index].child = task.to
         if task.background:
             turn.set_aside = turn.set_aside.plus(task.max_tokens, task.max_cost_usd)

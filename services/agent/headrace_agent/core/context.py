@@ -18,8 +18,12 @@ from headrace_agent.core.transitions import current_turn, on
 def _session_briefed(session: Session, _: Event, briefing: SessionBriefed) -> None:
     session.briefing, session.timezone = briefing.text, briefing.timezone
     session.briefed_scope, session.named_scope = briefing.scope, session.named_scope or briefing.scope
-    if session.turn:
-        session.turn.is_briefed = True
+    if turn := session.turn:
+        turn.is_briefed = True
+        if not turn.scope:
+            turn.scope = briefing.scope
+            for unseen in session.unseen:
+                unseen.scope = unseen.scope or briefing.scope
 
 
 @on(AgentAdvised)

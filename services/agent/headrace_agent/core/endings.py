@@ -3,11 +3,11 @@
 from headrace.events import Event
 from headrace.events.steps import Ending, TurnCancelled, TurnCompleted, TurnFailed, TurnResumed
 from headrace_agent.core.children import result_of_delegation, stop_child
-from headrace_agent.core.messages import joining, show_messages
+from headrace_agent.core.messages import show_messages
 from headrace_agent.core.results import finish
 from headrace_agent.core.state import Attempts, Session, Turn
 from headrace_agent.core.transcript import Exchange
-from headrace_agent.core.transitions import current_turn, on
+from headrace_agent.core.transitions import current_turn, joining, on
 from headrace_agent.core.work import Append
 
 MAX_KEPT_OUTCOME_CHARS = 4000
@@ -45,7 +45,7 @@ def complete(turn: Turn, answer: str) -> Append:
 
 def fail(session: Session, turn: Turn, text: str) -> Append:
     # Another scope has its own budget, so its messages still get their turn.
-    waiting = session.unseen[len(joining(session)) :]
+    waiting = session.unseen[len(list(joining(session))) :]
     return _abandon(session, turn, TurnFailed, text, waiting[0].offset - 1 if waiting else session.offset, ())
 
 

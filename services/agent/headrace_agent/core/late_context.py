@@ -12,7 +12,7 @@ from headrace.events.late_context import ContextAdded
 from headrace_agent.core import endings
 from headrace_agent.core.request import UserMessage
 from headrace_agent.core.state import Contributed, Session, Turn, Unseen
-from headrace_agent.core.transitions import on
+from headrace_agent.core.transitions import joining, on
 from headrace_agent.core.work import Append
 
 MAX_ANSWERS_PER_MESSAGE = 16
@@ -43,7 +43,7 @@ def _context_added(session: Session, event: Event, added: ContextAdded) -> None:
         if unseen:
             session.withheld.add(cause)
             unseen.text, unseen.context, unseen.unfetched, unseen.fetched = _WITHHELD, [], {}, {}
-    elif unseen and not added.is_late:
+    elif unseen and not (added.is_late and unseen in joining(session)):
         unseen.context.append(_rendered(added))
     else:
         turn.late_context.append(_rendered(added))

@@ -58,17 +58,9 @@ def is_from_webhook(event: Event) -> bool:
     return event.provenance.startswith("webhook:")
 
 
-def joining(session: Session) -> list[Unseen]:
-    """The unseen messages that the running turn may take: those before the first of another scope."""
-    for index, unseen in enumerate(session.unseen):
-        if (unseen.scope or session.own_scope) != session.scope:
-            return session.unseen[:index]
-    return session.unseen
-
-
 def may_answer(session: Session, unseen: Unseen) -> bool:
     """Whether it settles a question. A webhook doesn't answer for a person."""
-    return unseen.is_from_person and unseen.author.webhook_scope in ("", session.scope)
+    return unseen.is_from_person and unseen.author.webhook_scope in ("", session.own_scope)
 
 
 def show_messages(session: Session, through: int) -> list[UserMessage]:
@@ -81,8 +73,8 @@ def show_messages(session: Session, through: int) -> list[UserMessage]:
         turn.started_at = turn.started_at or unseen.time
         turn.keys.append(unseen.key)
         turn.last_input, turn.caller, turn.reply_to = unseen.offset, unseen.sender, unseen.message_id
-        # A turn that 0.1.0 began may have mixed scopes, and goes on in the webhook's.
-        turn.author, turn.scope = unseen.author, unseen.author.webhook_scope or turn.scope
+        # This pins the scope. A turn of 0.1.0 may have mixed several, and goes on in the webhook's.
+        turn.author, turn.scope = unseen.author, unseen.author.webhook_scope or session.scope
     del session.unseen[: len(shown)]
     turn.requests += messages
     return messages

@@ -12,13 +12,13 @@ from headrace_agent.core.children import owed_for_children
 from headrace_agent.core.commands import owed_for_commands
 from headrace_agent.core.late_context import owed_for_block
 from headrace_agent.core.memory import owed_for_memory
-from headrace_agent.core.messages import joining
 from headrace_agent.core.offers import owed_withdrawal
 from headrace_agent.core.revocations import owed_for_revocations
 from headrace_agent.core.rules import Rules
 from headrace_agent.core.schedules import owed_for_schedules
 from headrace_agent.core.state import Session, Turn
 from headrace_agent.core.thinking import owed_for_model
+from headrace_agent.core.transitions import joining
 from headrace_agent.core.work import Append, Wait, Work
 
 MAX_UNKNOWN_OUTCOMES = 3

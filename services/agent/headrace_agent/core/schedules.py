@@ -19,13 +19,12 @@ def _schedule_created(session: Session, event: Event, schedule: ScheduleCreated)
 
 
 def _author(session: Session, created: Event) -> Author:
-    if created.provenance.startswith("session:"):
-        child = session.children.get(created.provenance.removeprefix("session:"))
-        # A child that was stopped may have had this on its way.
-        return child.author if child else session.last_delegator
+    sender = created.provenance.removeprefix("session:")
+    if child := session.children.get(sender):
+        return child.author
     if created.provenance == "agent" and session.turn:
         return session.turn.author
-    return Author(time=created.time)
+    return session.delegators.get(sender) or Author(time=created.time)
 
 
 @on(ScheduleCancelled)

@@ -232,7 +232,8 @@ class Session:
     schedules: dict[str, ScheduleCreated] = field(default_factory=dict)
     schedule_authors: dict[str, Author] = field(default_factory=dict)
     children: dict[str, Child] = field(default_factory=dict)
-    last_delegator: Author = field(default_factory=Author)
+    delegators: dict[str, Author] = field(default_factory=dict)
+    """Of the latest children, by path. One that was stopped may have a schedule on its way."""
     children_started: int = 0
     offers: dict[str, Offer] = field(default_factory=dict)
     """Messages in the chat that have buttons, by the approval that they ask for."""

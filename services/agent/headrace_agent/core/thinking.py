@@ -1,13 +1,16 @@
 """What is owed when it is the model's move: make room, choose a model, and call it."""
 
+from itertools import islice
+
 from headrace.events.context import AgentAdvised, ContextPruned
 from headrace.events.delivery import ReplyRequested
 from headrace.events.steps import FailureKind
 from headrace_agent.core import endings
-from headrace_agent.core.messages import joining, may_answer
+from headrace_agent.core.messages import may_answer
 from headrace_agent.core.rules import Rules
 from headrace_agent.core.sizes import MIN_ROOM_TOKENS, text_tokens
 from headrace_agent.core.state import Session, Turn, Unseen
+from headrace_agent.core.transitions import joining
 from headrace_agent.core.work import Append, Compact, FetchAttachment, Think, Wait, Work
 
 COMPACT_AT_WINDOW_SHARE = 0.8
@@ -116,8 +119,8 @@ def compaction(session: Session, model: str, room: int, *, is_asked_for: bool = 
 
 def _next_messages(session: Session, turn: Turn) -> list[Unseen]:
     if session.steering == "queue":
-        return [] if turn.steps and not turn.has_asked else joining(session)[:1]
-    return joining(session)[:MAX_MESSAGES_PER_CALL]
+        return [] if turn.steps and not turn.has_asked else list(islice(joining(session), 1))
+    return list(islice(joining(session), MAX_MESSAGES_PER_CALL))
 
 
 def _fixed_tokens(session: Session, rules: Rules) -> int:

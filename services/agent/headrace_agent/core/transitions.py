@@ -1,7 +1,8 @@
 """How each part of the core says what an event does to a session."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import takewhile
 from typing import Any, TypeVar
 
 from headrace.events import Event, Payload
@@ -47,5 +48,12 @@ def await_answer(session: Session, event: Event, text: str, author: Author | Non
     session.asides = []
     key = event.idempotency_key or f"offset:{event.offset}"
     session.unseen.append(Unseen(event.offset, event.time, key, text, author, scope))
-    session.unseen[-1].context, session.turn.late_context = session.turn.late_context, []
-    return session.unseen[-1]
+    unseen = session.unseen[-1]
+    if session.turn.late_context and unseen in joining(session):
+        unseen.context, session.turn.late_context = session.turn.late_context, []
+    return unseen
+
+
+def joining(session: Session) -> Iterator[Unseen]:
+    """The unseen messages that the running turn may take: those before the first of another scope."""
+    return takewhile(lambda unseen: (unseen.scope or session.own_scope) == session.scope, session.unseen)
