@@ -1,20 +1,22 @@
 """A webhook and a person in one chat: neither's text is acted on in the other's scope."""
 
+from collections import Counter
 from functools import partial
+from random import Random
 
 import pytest
 
 from headrace.events.approvals import QuestionAsked
 from headrace.events.between import SpendingRecorded, TaskDelegated
 from headrace.events.context import SessionBriefed, SessionConfigured
-from headrace.events.inputs import AgentTriggered, MessageReceived
+from headrace.events.inputs import AgentTriggered, MessageReceived, Utterance
 from headrace.events.late_context import ContextAdded
 from headrace.events.schedules import ScheduleCreated
-from headrace.events.steps import ModelAnswered, ToolCall, TurnCancelled, TurnCompleted, TurnFailed
+from headrace.events.steps import Ending, ModelAnswered, ToolCall, TurnCancelled, TurnCompleted, TurnFailed
 from headrace_agent.core.budgets import DAY_MS, daily_excess
 from headrace_agent.core.rules import Limits
 from headrace_agent.core.state import Spending
-from headrace_agent.core.work import RunTool, Wait
+from headrace_agent.core.work import RunTool, Think, Wait
 from tests.core.story import Story
 
 HOOK = "webhooks/alerts"
@@ -265,3 +267,43 @@ def test_a_report_that_covered_two_scopes_is_not_made_again(to):
     story.record(SpendingRecorded(to=f"/_scopes/{to}", tokens=67, cost_usd=0))
 
     assert story.session.unreported == story.session.spent_that_day == Spending()
+
+
+def check_random_traffic(seed):
+    random, story = Random(seed), Story(path="/telegram/1", tokens_per_day=10_000)
+    story.receive(SessionConfigured(steering=random.choice(["steer", "interrupt", "queue"])))
+    spent, scope_by_turn = Counter(), {}
+
+    def do_some_work():
+        session = story.session
+        match story.work[:1]:
+            case [Think()] if not session.turn.is_briefed and random.random() < 0.5:
+                story.record(SessionBriefed(text="", timezone="UTC", scope=session.scope))
+            case [Think()]:
+                turn = len(story.payloads(TurnCompleted | TurnFailed | TurnCancelled))
+                assert scope_by_turn.setdefault(turn, session.scope) == session.scope
+                said = " ".join(m.text for m in session.unseen if m.offset <= story.step(Think).cause)
+                assert "Alert" not in said or session.scope == HOOK
+                spent[f"/_scopes/{session.scope}"] += (tokens := random.randint(1, 60))
+                story.answer("Done.", *random.choice([(), ("write",)]), tokens=tokens)
+            case [RunTool()]:
+                story.finish(output=str(random.random()))
+
+    inputs = [deliver, write, member_writes, lambda s: s.say("Hi"), lambda s: s.say("/stop")]
+    for _ in range(30):
+        random.choice(inputs)(story) if random.random() < 0.4 else do_some_work()
+    while story.work:
+        do_some_work()
+
+    settled = [key for ending in story.payloads(Ending) for key in ending.settles]
+    asked = [event.idempotency_key for event in story.journal if isinstance(event.payload, Utterance)]
+    assert sorted(settled) == sorted(asked)
+    for to, tokens in reports(story):
+        spent[to] -= tokens
+    assert 0 <= spent.pop("/_scopes/telegram/1", 0) < 100
+    assert not any(spent.values())
+
+
+def test_g5_g10_random_traffic_is_all_answered_and_charged_in_its_own_scope():
+    for seed in range(300):
+        check_random_traffic(seed)
