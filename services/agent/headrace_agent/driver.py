@@ -18,11 +18,12 @@ from aiokafka.errors import KafkaError
 from faust.app.base import BootStrategy
 from faust.tables import TableManager
 from faust.transport.drivers import aiokafka as stock
-from faust.types import TP, EventT
+from faust.types import TP
 from mode import Service
 
 from headrace.errors import HeadraceError, Unavailable
 from headrace.kafka.connection import CONSUMER_METADATA_MAX_AGE_MS, tls_context
+from headrace.kafka.records import Fetched
 from headrace.runtime import Runtime
 from headrace.settings import Cluster
 from headrace_agent.worker import Worker
@@ -216,19 +217,19 @@ def build_app(runtime: Runtime, worker: Worker, folder: Path) -> App:
         consumer: Any = app.consumer
         consumer.backlog = backlog = stream.channel.queue
         async for first in stream.events():
-            for event in _with_those_waiting(first, backlog):
-                await worker.route(event.message)
+            for record in _with_those_waiting(first, backlog):
+                await worker.route(record)
 
     return app
 
 
-def _with_those_waiting(first: EventT[Any], backlog: asyncio.Queue[EventT[Any]]) -> Iterator[EventT[Any]]:
+def _with_those_waiting(first: Any, backlog: asyncio.Queue[Any]) -> Iterator[Fetched]:
     """A stream gives one event for each turn of the loop. Taken in a row, they cost half the CPU."""
-    yield first
+    yield first.message
     for _ in range(MAX_RECORDS_IN_A_ROW - 1):
         if backlog.empty():
             return
-        yield backlog.get_nowait()
+        yield backlog.get_nowait().message
 
 
 @asynccontextmanager
