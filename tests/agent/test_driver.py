@@ -133,11 +133,14 @@ async def test_the_unread_changelog_raises_no_alarm(agent, caplog):
     consumer = agent.app.consumer
     consumer._thread.tp_stream_timeout_secs = consumer._thread.tp_fetch_request_timeout_secs = 0
 
+    def alarms():  # the consumer's thread may be connecting meanwhile, which warns too
+        return [record for record in caplog.records if record.name != "aiokafka.conn"]
+
     await consumer.verify_all_partitions_active()
-    assert not caplog.records
+    assert not alarms()
 
     await stock.Consumer.verify_all_partitions_active(consumer)
-    assert caplog.records
+    assert alarms()
 
 
 async def test_the_stores_of_partitions_that_stay_away_are_deleted(agent, monkeypatch, tmp_path):
