@@ -6,7 +6,7 @@ import resource
 import signal
 from collections.abc import Callable, Coroutine, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, suppress
-from importlib.metadata import entry_points
+from importlib.metadata import entry_points, version
 from typing import Any
 
 import prometheus_client
@@ -62,6 +62,8 @@ async def host(names: Sequence[str], settings: Settings, on_ready: Callable[[Run
         runtime = await stack.enter_async_context(open_runtime(settings, config, cluster))
         runtime.checks["process"] = lambda: "starting"
         if broker:
+            # One process owns the broker. The version is there since another may subscribe to other topics.
+            runtime.member_name = f"up-{version('headrace')}"
             await stack.enter_async_context(runtime.running(outlive(broker)))
         if settings.health_port:
             await stack.enter_async_context(serving_health(runtime, settings.health_port))

@@ -34,6 +34,8 @@ class Runtime:
         """Facts to print at start."""
         self.before_scrape: list[Callable[[], Awaitable[None]]] = []
         """These refresh metrics that cost something to measure."""
+        self.member_name: str | None = None
+        """A lasting name in consumer groups, so that a restart needn't wait for this process to expire."""
         self.stopping = asyncio.Event()
         self.failure: BaseException | None = None
 

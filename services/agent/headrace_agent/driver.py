@@ -191,6 +191,7 @@ def build_app(runtime: Runtime, worker: Worker, folder: Path) -> App:
         broker_max_poll_interval=60,
         broker_max_poll_records=MAX_RECORDS_PER_POLL,
         consumer_auto_offset_reset="earliest",
+        consumer_group_instance_id=runtime.member_name,
         consumer_metadata_max_age_ms=CONSUMER_METADATA_MAX_AGE_MS,
         datadir=folder,
         key_serializer="raw",

@@ -100,6 +100,7 @@ class GroupConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
         self._client = AIOKafkaConsumer(
             **self._runtime.log.client_options,
             group_id=self._group,
+            group_instance_id=self._runtime.member_name,
             enable_auto_commit=False,
             auto_offset_reset=self._first_start,
             metadata_max_age_ms=CONSUMER_METADATA_MAX_AGE_MS,
