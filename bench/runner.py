@@ -1,4 +1,4 @@
-"""Runs measures one at a time, so that only one system is ever using the machine."""
+"""Runs measures one at a time, so that only one system is ever under load."""
 
 import sys
 import time
