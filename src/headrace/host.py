@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import logging
 import resource
 import signal
 from collections.abc import Callable, Coroutine, Sequence
@@ -67,8 +68,13 @@ async def host(names: Sequence[str], settings: Settings, on_ready: Callable[[Run
             await stack.enter_async_context(runtime.running(outlive(broker)))
         if settings.health_port:
             await stack.enter_async_context(serving_health(runtime, settings.health_port))
-        for serve in await loading:
-            await stack.enter_async_context(serve(runtime))
+        try:
+            for serve in await loading:
+                await stack.enter_async_context(serve(runtime))
+        except HeadraceError:
+            # Consumers that are stopped while they join log errors, which would bury the cause.
+            logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
+            raise
         stack.callback(runtime.stopping.set)
         runtime.checks["process"] = lambda: "stopping" if runtime.stopping.is_set() else None
         gc.collect()
